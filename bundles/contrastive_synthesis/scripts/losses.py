@@ -1,0 +1,53 @@
+"""The losses of Touati and Kadoury (2023). Features come in pairs: one of intensity, one of gradient magnitude."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+MATCHINGS = ("none", "single", "double", "printed")
+RECONSTRUCTIONS = ("l2", "smooth_l1")
+
+
+def nt_xent(pairs: Tensor, temperature: float) -> Tensor:
+    """Eq. 1 and 2 on unit vectors (images, 2, embedding): each view must pick out the other view of its image."""
+    views = pairs.flatten(0, 1)
+    similarity = (views[:, None] * views).sum(-1) / temperature
+    index = torch.arange(len(views), device=views.device)
+    return F.cross_entropy(similarity.masked_fill(index[:, None] == index, -torch.inf), index ^ 1)
+
+
+def reconstruction(made: Tensor, acquired: Tensor, wanted: Tensor, kind: str) -> Tensor:
+    """Eq. 4 on (batch, contrasts, height, width), as a mean over pixels and over each patch's `wanted` contrasts.
+
+    `smooth_l1` is half of L2 up to an error of one tissue median, and grows linearly from there.
+    """
+    error = (F.mse_loss if kind == "l2" else F.smooth_l1_loss)(made, acquired, reduction="none")
+    return ((error.mean((2, 3)) * wanted).sum(1) / wanted.sum(1)).mean()
+
+
+def distances(first: Tensor, second: Tensor) -> Tensor:
+    """D between every two feature pairs: the squared distance, averaged over the two views."""
+    return ((first[:, None] - second) ** 2).sum(-1).mean(-1)
+
+
+def triplet(source: Tensor, target: Tensor, matching: str, margin: float) -> Tensor:
+    """Eq. 5 to 7 on the synthesis network's and the target encoder's features (images, 2, embedding).
+
+    `single` anchors in the source space, and `double` in both. Their positive is the same image in the other
+    space, and their negative the nearest other image there. `printed` follows Eq. 5 to the letter: its positive
+    is the farthest image in the anchor's own space, and its negative the nearest of all in the other. That pushes
+    the two spaces apart.
+    """
+    if matching == "none":
+        return source.new_zeros(())
+    directions = [(source, target)] if matching == "single" else [(source, target), (target, source)]
+    partners = torch.eye(len(source), dtype=torch.bool, device=source.device)
+    total = source.new_zeros(())
+    for anchors, others in directions:
+        across = distances(anchors, others)
+        if matching == "printed":
+            positive, negative = distances(anchors, anchors).amax(1), across.amin(1)
+        else:
+            positive, negative = across.diagonal(), across.masked_fill(partners, torch.inf).amin(1)
+        total = total + F.relu(margin + positive - negative).mean()
+    return total

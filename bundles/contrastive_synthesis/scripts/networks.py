@@ -1,0 +1,85 @@
+"""The synthesis network f, and the two networks that only its training needs."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from mrsynth.errors import require_choice
+from mrsynth.unet import HalfResolutionUNet
+
+
+def gradient_magnitude(image: Tensor) -> Tensor:
+    """The length of the central differences of (batch, channels, height, width), with zeros beyond the edges."""
+    padded = F.pad(image, [1, 1, 1, 1])
+    down = padded[:, :, 2:, 1:-1] - padded[:, :, :-2, 1:-1]
+    right = padded[:, :, 1:-1, 2:] - padded[:, :, 1:-1, :-2]
+    return (down * down + right * right).sqrt()
+
+
+class SynthesisNetwork(nn.Module):
+    """Makes every contrast of a slice from whichever contrasts are given."""
+
+    def __init__(self, contrasts: Sequence[str], slices: int, widths: Sequence[int]) -> None:
+        super().__init__()
+        require_choice("slices", slices, (1, 3, 5, 7, 9))
+        self.contrasts, self.slices, self.widths = list(contrasts), slices, list(widths)
+        self.unet = HalfResolutionUNet(len(contrasts) * (slices + 1), widths, conditions=len(contrasts))
+        self.head = nn.Conv2d(widths[0], 4 * len(contrasts), 3, padding=1)
+        nn.init.zeros_(self.head.weight)
+
+    def for_contrasts(self, contrasts: Sequence[str]) -> "SynthesisNetwork":
+        """A new network of this architecture, for the contrasts of some data."""
+        return SynthesisNetwork(contrasts, self.slices, self.widths)
+
+    def forward(self, image: Tensor) -> Tensor:
+        """Map (batch, contrasts * slices, height, width) to (batch, contrasts, height, width).
+
+        Channels hold each contrast's neighbouring slices in turn. A missing contrast and the background are zero.
+        """
+        return self.synthesize(image)[0]
+
+    def synthesize(self, image: Tensor) -> tuple[Tensor, Tensor]:
+        """The result of `forward`, and the encoder's coarsest features."""
+        middle = image[:, self.slices // 2 :: self.slices]
+        present = (middle.amax((2, 3)) > 0).to(image.dtype)
+        features, bottleneck = self.unet(torch.cat([image, gradient_magnitude(middle)], 1), present)
+        made = F.pixel_shuffle(self.head(features), 2)[:, :, : image.shape[2], : image.shape[3]]
+        return (1 + made.float()) * (middle.amax(1, keepdim=True) > 0), bottleneck
+
+
+class TargetEncoder(nn.Module):
+    """The encoder g: embeds an image's intensity and its gradient magnitude, with the same weights."""
+
+    def __init__(self, embedding: int, widths: Sequence[int] = (16, 32, 64)) -> None:
+        super().__init__()
+        layers: list[nn.Module] = [nn.Conv2d(1, widths[0], 4, stride=4)]
+        for channels, width in pairwise(widths):
+            layers += [nn.GroupNorm(1, channels), nn.ReLU(), nn.Conv2d(channels, width, 3, stride=2, padding=1)]
+        self.layers = nn.Sequential(*layers, nn.ReLU(), *_pooled_projection(widths[-1], embedding))
+
+    def forward(self, image: Tensor) -> Tensor:
+        """Map (batch, 1, height, width) to unit vectors (batch, 2, embedding)."""
+        views = torch.cat([image, gradient_magnitude(image)], 1).flatten(0, 1)[:, None]
+        return F.normalize(self.layers(views).float(), dim=1).unflatten(0, (-1, 2))
+
+
+class MatchingHead(nn.Module):
+    """Projects the synthesis network's coarsest features into g's space, once for each possible target."""
+
+    def __init__(self, width: int, contrasts: int, embedding: int) -> None:
+        super().__init__()
+        self.layers = nn.Sequential(
+            *_pooled_projection(width, contrasts * 2 * embedding), nn.Unflatten(1, (contrasts, 2, embedding))
+        )
+
+    def forward(self, bottleneck: Tensor) -> Tensor:
+        """Map (batch, width, rows, columns) to unit vectors (batch, contrasts, 2, embedding)."""
+        return F.normalize(self.layers(bottleneck).float(), dim=-1)
+
+
+def _pooled_projection(width: int, outputs: int) -> list[nn.Module]:
+    """Pooling to 2x2 rather than to one value keeps the layout that tells patches apart."""
+    return [nn.AdaptiveAvgPool2d(2), nn.Flatten(), nn.Linear(4 * width, outputs)]

@@ -1,0 +1,118 @@
+"""Training batches: patches of neighbouring slices, each with a random choice of sources."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mrsynth.errors import MrsynthError, require_number
+from mrsynth.geometry import Slicing
+from mrsynth.subjects import Subject
+from mrsynth.training.stage import Batch
+from mrsynth.training.store import Store
+from mrsynth.volumes import read_grid
+
+from .preparation import Preparation
+from .tasks import Task
+
+
+def usual_pixel(subjects: Sequence[Subject], plane: str | None) -> float:
+    """The median pixel size of the subjects' finest scans, in mm."""
+    return round(float(np.median([_pixel(_finest_first(subject.scans)[0][1], plane) for subject in subjects])), 3)
+
+
+class Patches:
+    """A share `variety` of patches lies in another plane, and as many have distant neighbours as thick slices do."""
+
+    def __init__(
+        self,
+        data: Sequence[Subject],
+        task: Task,
+        preparation: Preparation,
+        scratch: str,
+        batch_size: int,
+        patch_size: int,
+        slices: int,
+        variety: float = 0.0,
+    ) -> None:
+        require_number("batch_size", batch_size, 2, whole=True)
+        require_number("patch_size", patch_size, 16, whole=True)
+        require_number("variety", variety, 0, 1)
+        self.data = [subject for subject in data if task.can_train_on(subject)]
+        if not self.data and any(subject.split == "train" for subject in data):
+            raise MrsynthError("No subjects found that have both the sources and a target. Choose other contrasts.")
+        self.task, self.preparation, self.scratch = task, preparation, Path(str(scratch))
+        self.batch_size, self.size, self.slices, self.variety = batch_size, patch_size, slices, variety
+
+    def __len__(self) -> int:
+        return len(self.data)
+
+    def facts(self) -> dict[str, Any]:
+        return {
+            "network_def#contrasts": list(self.task.contrasts),
+            "trained_sources": list(self.task.sources),
+            "trained_targets": list(self.task.targets),
+            "pixel": self.preparation.pixel,
+        }
+
+    @cached_property
+    def store(self) -> Store:
+        return Store(self.data, self._prepare, self.scratch)
+
+    @cached_property
+    def isotropic(self) -> list[bool]:
+        """Only scans with thin slices show the other planes sharply."""
+        spacings = (read_grid(self._scans(subject)[0][1]).spacing for subject in self.data)
+        return [bool(spacing.max() < 1.5 * self.preparation.pixel) for spacing in spacings]
+
+    def draw(self, seed: int) -> Batch:
+        """`image` is (batch, contrasts, slices, size, size); `given` and `wanted` are (batch, contrasts)."""
+        random = np.random.default_rng(seed)
+        chosen = random.integers(len(self.data), size=self.batch_size)
+        roles = torch.tensor([self._roles(self.data[index], random) for index in chosen])
+        image = torch.from_numpy(np.stack([self._patch(index, random) for index in chosen]))
+        return {"image": image, "given": roles[:, 0], "wanted": roles[:, 1]}
+
+    def _scans(self, subject: Subject) -> list[tuple[str, Path]]:
+        return _finest_first({name: path for name, path in subject.scans.items() if name in self.task.contrasts})
+
+    def _prepare(self, subject: Subject) -> Tensor:
+        return self.preparation.prepare(dict(self._scans(subject)))[0]
+
+    def _roles(self, subject: Subject, random: np.random.Generator) -> list[list[bool]]:
+        given = self.task.possible_sources(subject.scans)
+        if not self.task.sources:
+            most = len(given) if self.task.targets else len(given) - 1
+            given = list(random.permutation(given)[: 1 + random.binomial(most - 1, 0.5)])
+        wanted = {*(self.task.targets or self.task.contrasts)} & {*subject.scans} - {*given}
+        return [[name in names for name in self.task.contrasts] for names in (given, wanted)]
+
+    def _patch(self, index: int, random: np.random.Generator) -> np.ndarray:
+        volume, gap = self.store[index], 1
+        if self.isotropic[index] and random.random() < self.variety:
+            volume = np.moveaxis(volume, random.integers(2, 4), 1)
+        if self.isotropic[index] and random.random() < self.variety:
+            gap = int(random.integers(2, 6))
+        # Of a few random voxels, the patch is centred on the first that every scan covers, or most do.
+        centres = random.integers(volume.shape[1:], size=(16, 3))
+        middle, row, column = centres[np.count_nonzero(volume[:, *centres.T], axis=0).argmax()]
+        top, left = np.minimum(
+            [row - self.size // 2, column - self.size // 2], np.subtract(volume.shape[2:], self.size)
+        ).clip(0)
+        neighbours = middle + gap * random.choice([-1, 1]) * (np.arange(self.slices) - self.slices // 2)
+        crop = volume[:, neighbours.clip(0, volume.shape[1] - 1), top : top + self.size, left : left + self.size]
+        patch = np.zeros((*crop.shape[:2], self.size, self.size), crop.dtype)
+        patch[..., : crop.shape[2], : crop.shape[3]] = crop[..., :: random.choice([-1, 1])]
+        return patch
+
+
+def _finest_first(scans: dict[str, Path]) -> list[tuple[str, Path]]:
+    return sorted(scans.items(), key=lambda scan: round(read_grid(scan[1]).spacing.prod(), 3))
+
+
+def _pixel(path: Path, plane: str | None) -> float:
+    return float(Slicing.of(read_grid(path), plane).spacing[1:].mean())

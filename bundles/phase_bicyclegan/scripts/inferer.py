@@ -1,0 +1,32 @@
+"""The fast path from a prepared magnitude volume to several fields."""
+
+from typing import Any
+
+import torch
+from monai.inferers import Inferer
+from torch import Tensor
+
+from mrsynth.hardware import autocast
+from mrsynth.inference import batches
+
+
+class SampleInferer(Inferer):
+    """Runs batches of slices, each once for all samples. Empty slices cost nothing."""
+
+    def __init__(self, precision: str = "auto") -> None:
+        self.precision = precision
+
+    def __call__(self, inputs: Tensor, network: Any, *args: Any, codes: Tensor | None = None, **kwargs: Any) -> Tensor:
+        """Map (batch, 1, slices, rows, columns) to (batch, samples, slices, rows, columns).
+
+        `codes` (samples, latent) serve every slice alike. Without them there is one sample, at z = 0.
+        """
+        device = next(network.parameters()).device
+        codes = (torch.zeros(1, network.latent) if codes is None else codes).to(device)
+        fields = torch.zeros(len(inputs), len(codes), *inputs.shape[2:])
+        for (volume,), field in zip(inputs.cpu(), fields, strict=True):
+            for indices in batches(volume.any((1, 2)).nonzero()[:, 0], volume[0].numel(), device):
+                with autocast(device, self.precision):
+                    drawn = network.draw(volume[indices, None].to(device), codes.expand(len(indices), -1, -1))
+                field[:, indices] = drawn.transpose(0, 1).cpu()
+        return fields

@@ -1,0 +1,22 @@
+"""BicycleGAN's terms that do not depend on how phase is represented."""
+
+import torch
+from torch import Tensor
+
+from mrsynth.physics import mean_angle, wrap
+
+
+def least_squares(verdicts: list[Tensor], label: float) -> Tensor:
+    """The least-squares GAN loss, summed over a discriminator's scales. Real is 1 and drawn is 0."""
+    return torch.stack([((verdict.float() - label) ** 2).mean() for verdict in verdicts]).sum()
+
+
+def kl_divergence(mean: Tensor, log_variance: Tensor) -> Tensor:
+    """From the standard normal: summed over z but averaged over the batch, so that batch size does not weight it."""
+    return 0.5 * (mean**2 + log_variance.exp() - 1 - log_variance).sum(1).mean()
+
+
+def diversity(first: Tensor, second: Tensor, weight: Tensor) -> Tensor:
+    """The mean angle between two batches of phase, without each slice's offset: 0 if equal, pi / 2 if unrelated."""
+    difference = first - second
+    return (wrap(difference - mean_angle(difference, weight, (2, 3))).abs() * weight).sum() / weight.sum().clamp(min=1)

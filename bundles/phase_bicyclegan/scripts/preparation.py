@@ -1,0 +1,79 @@
+"""From magnitude and phase files to the slices that the networks see, in training and inference alike."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from mrsynth.errors import MrsynthError
+from mrsynth.geometry import Slicing, resize, same_grid
+from mrsynth.intensity import signal_values
+from mrsynth.phase_units import measured, to_radians
+from mrsynth.physics import noise_level
+from mrsynth.volumes import Source, read_volume
+
+TISSUE = 0.15
+"""The share of the peak above which a voxel is tissue."""
+
+
+def tissue_weight(magnitude: Tensor) -> Tensor:
+    """Rises from 0 to 1 around the threshold of tissue."""
+    return ((magnitude - TISSUE / 2) / TISSUE).clamp(0, 1)
+
+
+def square(stack: Tensor, matrix: int) -> Tensor:
+    """Centre (..., rows, columns) on `matrix` by `matrix` zeros."""
+    rows, columns = matrix - stack.shape[-2], matrix - stack.shape[-1]
+    return F.pad(stack, [columns // 2, columns - columns // 2, rows // 2, rows - rows // 2])
+
+
+@dataclass(frozen=True)
+class Scan:
+    """A magnitude volume as (slices, rows, columns), in units of its peak: the 99th percentile of its signal."""
+
+    magnitude: Tensor
+    slicing: Slicing
+
+    @classmethod
+    def read(cls, source: Source, plane: str | None) -> Self:
+        volume = read_volume(source)
+        slicing = Slicing.of(volume.grid, plane)
+        peak = float(np.percentile(signal_values(volume), 99))
+        return cls(slicing.stack(volume.voxels).div_(peak).clamp_(min=0), slicing)
+
+    def working(self, stack: Tensor, matrix: int) -> Tensor:
+        """Resample to square pixels, with `matrix` of them across the longer side.
+
+        The networks always see this scale, so one anatomy gets the same kind of field at any resolution.
+        """
+        return resize(stack, self.slicing.size_at(self.slicing.field_of_view.max() / matrix))
+
+    def working_magnitude(self, matrix: int) -> Tensor:
+        return self.working(self.magnitude, matrix).clamp(min=0)
+
+    def noise(self) -> float:
+        return noise_level(self.magnitude, self.magnitude > TISSUE)
+
+    def read_phase(self, source: Source) -> tuple[Tensor, Tensor]:
+        """This scan's measured phase in radians, and where it was measured."""
+        phase = read_volume(source)
+        if not same_grid(phase.grid, self.slicing.grid):
+            raise MrsynthError(f"{phase.grid.name} is not on the grid of {self.slicing.grid.name}. Give its own phase.")
+        radians = to_radians(phase, self.slicing.unstack(self.magnitude > TISSUE).voxels)
+        return self.slicing.stack(radians), self.slicing.stack(measured(phase))
+
+    def example(self, phase: Tensor, known: Tensor, matrix: int) -> Tensor:
+        """Magnitude, phase and the phase's weight, as (slices, 3, matrix, matrix)."""
+        magnitude = self.working_magnitude(matrix)
+        # Phase is resampled as a complex signal: an angle cannot be averaged across a wrap.
+        real, imaginary = (self.working(self.magnitude * part, matrix) for part in (phase.cos(), phase.sin()))
+        weight = tissue_weight(magnitude) * (self.working(known.float(), matrix) > 0.9)
+        return square(torch.stack([magnitude, torch.atan2(imaginary, real), weight], 1), matrix)
+
+    def fingerprint(self) -> list[int]:
+        """Tells scans apart by the order of their brightest blocks, which a file's name, type and scale leave alone."""
+        blocks = F.adaptive_avg_pool3d(self.magnitude[None], np.minimum(self.magnitude.shape, 5).tolist())
+        return blocks.flatten().argsort(descending=True, stable=True)[:16].tolist()

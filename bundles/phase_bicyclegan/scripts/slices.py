@@ -1,0 +1,83 @@
+"""Training batches: whole slices of magnitude with their measured phase."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mrsynth.errors import MrsynthError, require_number
+from mrsynth.geometry import Slicing
+from mrsynth.phase_units import echo_time
+from mrsynth.physics import noise_level, steps, wrap
+from mrsynth.subjects import Subject, person
+from mrsynth.training.stage import Batch
+from mrsynth.training.store import Store
+from mrsynth.volumes import read_grid
+
+from .preparation import TISSUE, Scan
+
+MAX_STEP = 0.4
+"""In radians a pixel. Where the typical step is larger, wraps are too dense to tell from noise."""
+
+
+def usual_matrix(pairs: Sequence[Subject], plane: str | None) -> int:
+    """The median of the slices' longer sides, as a multiple of 16 from 64 to 256."""
+    sides = [Slicing.of(read_grid(pair.scans["magnitude"]), plane).shape[1:].max() for pair in pairs]
+    return int(np.clip(16 * np.rint(np.median(sides) / 16), 64, 256))
+
+
+class Slices:
+    """Draws each person equally often, however many runs and echoes were acquired of them."""
+
+    def __init__(self, data: Sequence[Subject], matrix: int, plane: str | None, scratch: str, batch_size: int) -> None:
+        require_number("matrix", matrix, 64, 1024, whole=True)
+        require_number("batch_size", batch_size, 1, whole=True)
+        self.data, self.matrix, self.plane = data, matrix, plane
+        self.scratch, self.batch_size = Path(str(scratch)), batch_size
+
+    def __len__(self) -> int:
+        return len({person(pair) for pair in self.data})
+
+    def facts(self) -> dict[str, Any]:
+        used = (pair for pair, slices in zip(self.data, self.store, strict=True) if len(slices))
+        times = [time for pair in used if (time := echo_time(pair.scans["phase"]))]
+        usual = round(float(np.median(times)), 3) if times else None
+        return {"matrix": self.matrix, "trained_echo_times": sorted(set(times)), "usual_echo_time": usual}
+
+    @cached_property
+    def store(self) -> Store:
+        return Store(self.data, self._prepare, self.scratch)
+
+    @cached_property
+    def people(self) -> list[list[np.ndarray]]:
+        """Each person's volumes that have a slice to learn from."""
+        people = defaultdict(list)
+        for pair, slices in zip(self.data, self.store, strict=True):
+            if len(slices):
+                people[person(pair)].append(slices)
+        if not people:
+            raise MrsynthError(f"{self.data[0].scans['phase']} and its like show no phase in tissue, only noise.")
+        return list(people.values())
+
+    def draw(self, seed: int) -> Batch:
+        """`magnitude`, `phase` and `weight` are (batch, 1, matrix, matrix)."""
+        random = np.random.default_rng(seed)
+        slices = []
+        for index in random.integers(len(self.people), size=self.batch_size):
+            volume = self.people[index][random.integers(len(self.people[index]))]
+            slices.append(volume[random.integers(len(volume))])
+        magnitude, phase, weight = torch.from_numpy(np.stack(slices)).float().split(1, 1)
+        noise = torch.tensor([noise_level(image, image > TISSUE) for image in magnitude])
+        return {"magnitude": magnitude, "phase": phase, "weight": weight, "noise": noise.view(-1, 1, 1, 1)}
+
+    def _prepare(self, pair: Subject) -> Tensor:
+        scan = Scan.read(pair.scans["magnitude"], self.plane)
+        slices = scan.example(*scan.read_phase(pair.scans["phase"]), self.matrix)
+        tissue = slices[:, 2:] > 0.5
+        typical_step = torch.where(tissue, wrap(steps(slices[:, 1:2])).abs(), torch.nan).flatten(1).nanmedian(1).values
+        return slices[(tissue.float().mean((1, 2, 3)) > 0.02) & (typical_step < MAX_STEP)]

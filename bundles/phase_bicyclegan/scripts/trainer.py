@@ -1,0 +1,130 @@
+"""BicycleGAN's two cycles: phase to z to phase (cVAE-GAN), and z to phase to z (cLR-GAN)."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from ignite.engine import Events
+from torch import Tensor, nn
+
+from mrsynth.errors import require_choice, require_number
+from mrsynth.hardware import place
+from mrsynth.physics import phase_noise
+from mrsynth.progress import log
+from mrsynth.training.stage import Batch, Method, Stage, optimizers
+
+from .augmentation import augmented
+from .losses import diversity, kl_divergence, least_squares
+from .networks import Generator
+from .representations import Representation
+
+COLLAPSED = 0.25
+"""In radians. Samples closer than this are the same phase to a reconstructor."""
+
+
+class BicycleGan(Method):
+    """`discriminator` makes a discriminator: each cycle has its own."""
+
+    def __init__(
+        self,
+        generator: Generator,
+        encoder: nn.Module,
+        discriminator: Callable[[], nn.Module],
+        representation: Representation,
+        device: torch.device,
+        optimizer: str,
+        learning_rate: float,
+        augmentation: float,
+        adversarial_weight: float,
+        reconstruction_weight: float,
+        latent_weight: float,
+        kl_weight: float,
+    ) -> None:
+        super().__init__()
+        require_choice("optimizer", optimizer, ("muon", "adam"))
+        require_number("learning_rate", learning_rate, 1e-9)
+        require_number("augmentation", augmentation, 0, 4)
+        self.generator, self.encoder, self.representation = generator, encoder, representation
+        self.discriminators = nn.ModuleDict({"encoded": discriminator(), "random": discriminator()})
+        self.optimizer, self.rate, self.augmentation = optimizer, learning_rate, augmentation
+        self.weights = {
+            "adversarial_encoded": adversarial_weight,
+            "reconstruction": reconstruction_weight,
+            "kl": kl_weight,
+            "adversarial_random": adversarial_weight,
+            "latent": latent_weight,
+            "discriminators": 1,
+        }
+        for name, weight in self.weights.items():
+            require_number(f"The {name} weight", weight, 0)
+        place(self, device)
+
+    def stages(self) -> list[Stage]:
+        drawing = [*self.generator.parameters(), *self.encoder.parameters()]
+        chosen: list[torch.optim.Optimizer] = [
+            torch.optim.Adam(self.discriminators.parameters(), self.rate, (0.5, 0.999))
+        ]
+        if self.optimizer == "muon":
+            chosen += optimizers(self.generator.get_submodule("unet"), drawing, self.rate)
+        else:
+            chosen.append(torch.optim.Adam(drawing, self.rate, (0.5, 0.999)))
+        return [Stage("BicycleGAN", 1, self.losses, chosen)]
+
+    def products(self) -> Mapping[str, nn.Module]:
+        return {"model": self.generator, "encoder": self.encoder}
+
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        """Each term reaches only the networks that it is meant for, so one backward pass serves them all."""
+        if self.training and self.augmentation:
+            batch = augmented(batch, self.augmentation)
+        magnitude, phase, weight = batch.get("appearance", batch["magnitude"]), batch["phase"], batch["weight"]
+        real = self._view(phase, magnitude, weight)
+        mean, log_variance = self.encoder(real)
+        encoded_z, random_z = mean + torch.randn_like(mean) * (log_variance / 2).exp(), torch.randn_like(mean)
+        encoded, random = self.generator.draw(magnitude, torch.stack([encoded_z, random_z], 1)).split(1, 1)
+        noise = phase_noise(batch["magnitude"], batch["noise"]) if self.representation.is_field else 0
+        views = {"encoded": self._view(encoded + noise, magnitude, weight)}
+        views["random"] = self._view(random + noise, magnitude, weight)
+
+        terms = {"reconstruction": self.representation.distance(encoded, phase, weight)}
+        terms["kl"] = kl_divergence(mean, log_variance)
+        with _frozen(self.encoder):
+            terms["latent"] = F.l1_loss(self.encoder(views["random"])[0], random_z)
+        terms["discriminators"] = real.new_zeros(())
+        for cycle, judge in self.discriminators.items():
+            with _frozen(judge):
+                terms[f"adversarial_{cycle}"] = least_squares(judge(views[cycle]), 1)
+            terms["discriminators"] += least_squares(judge(real), 1) + least_squares(judge(views[cycle].detach()), 0)
+        total = torch.stack([self.weights[name] * term for name, term in terms.items()]).sum()
+        return {"loss": total, **terms, "diversity": diversity(encoded.detach(), random.detach(), weight)}
+
+    def _view(self, phase: Tensor, magnitude: Tensor, weight: Tensor) -> Tensor:
+        return self.representation.view(phase, magnitude, weight).contiguous(memory_format=torch.channels_last)
+
+
+class CollapseWarning:
+    """Says so when z has stopped having an effect, after any epoch and at the end."""
+
+    def attach(self, engine: Any) -> None:
+        engine.add_event_handler(Events.EPOCH_COMPLETED | Events.TERMINATE, self)
+
+    def __call__(self, engine: Any) -> None:
+        spread = engine.state.metrics["diversity"]
+        if spread < COLLAPSED:
+            log.warning(
+                "z has almost no effect: two samples differ by %.2f rad, where unrelated phases differ by 1.57. "
+                "Raise latent_weight, lower kl_weight, or train for longer.",
+                spread,
+            )
+
+
+@contextmanager
+def _frozen(network: nn.Module) -> Iterator[None]:
+    """Gradients of what is computed here pass through the network, but not to its weights."""
+    network.requires_grad_(False)
+    try:
+        yield
+    finally:
+        network.requires_grad_(True)

@@ -1,0 +1,142 @@
+"""The command line: it parses arguments and calls the Python verbs."""
+
+import json
+import logging
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from . import verbs
+from .errors import MrsynthError, unwrapped_errors
+
+app = typer.Typer(
+    help="Put back the contrasts and the phase that an MR examination lacks. For research, not for diagnosis.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+Model = Annotated[Path | None, Option(metavar="RUN", help="A finished run, in place of the shipped model.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace earlier results.")]
+Plane = Annotated[str | None, Option(help="axial, coronal or sagittal. Default: across the thickest axis, or axial.")]
+Device = Annotated[str | None, Option(help="Such as cpu or cuda:1. Default: CUDA where there is one.")]
+Precision = Annotated[str | None, Option(help="float32 or bfloat16. Default: bfloat16 where the hardware has it.")]
+
+
+class Kind(StrEnum):
+    contrast = "contrast"
+    phase = "phase"
+
+
+@app.command()
+def demo(out: Annotated[Path, Option(metavar="DIR", help="Where to write.")] = Path("demo")) -> None:
+    """Run both shipped models on a simulated head, and write a page of pictures."""
+    from .demo.page import write_demo
+
+    print(f"The report is in {write_demo(out).resolve()}")
+
+
+@app.command()
+def contrast(
+    out: Annotated[Path, Option(help="The file to write; for DATA, the folder.")],
+    data: Annotated[Path | None, Argument(metavar="[DATA]", help="A folder of subjects.")] = None,
+    inputs: Annotated[list[str] | None, Option("--input", metavar="CONTRAST=PATH", help="A scan. Repeatable.")] = None,
+    target: Annotated[str | None, Option(help="The contrast to make. Default for DATA: all missing ones.")] = None,
+    sources: Annotated[str | None, Option(metavar="A,B", help="For DATA, the contrasts to start from.")] = None,
+    model: Model = None,
+    plane: Plane = None,
+    device: Device = None,
+    precision: Precision = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Make a missing contrast from the ones at hand, on the first input's grid."""
+    if (data is None) == (not inputs):
+        raise MrsynthError("Give either a folder of subjects, or one subject's scans as --input CONTRAST=PATH.")
+    scans: Any = data or {name: Path(path).expanduser() for name, path in _pairs(inputs, "--input").items()}
+    settings = _given(sources=sources, plane=plane, device=device, precision=precision)
+    made = verbs.synthesize_contrast(scans, target, out=out, model=model, overwrite=overwrite, **settings)
+    _print_paths(made if data else [made])
+
+
+@app.command()
+def phase(
+    magnitude: Annotated[Path, Argument(help="A magnitude volume, or a folder of them.")],
+    out: Annotated[Path, Option(metavar="DIR", help="Where to write one NIfTI file for each sample.")],
+    samples: Annotated[int | None, Option(help="Random phases for each scan. Default: 4, or 0 with --like.")] = None,
+    seed: Annotated[int, Option(help="The same seed gives the same samples.")] = 0,
+    like: Annotated[Path | None, Option(metavar="PHASE", help="Measured phase, for the encoded sample.")] = None,
+    echo_time: Annotated[float | None, Option(metavar="MS", help="Scale the field to this echo time.")] = None,
+    model: Model = None,
+    plane: Plane = None,
+    device: Device = None,
+    precision: Precision = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Draw plausible phases for a magnitude image, in radians and on its grid."""
+    settings = _given(echo_time=echo_time, plane=plane, device=device, precision=precision, overwrite=overwrite)
+    _print_paths(verbs.sample_phase(magnitude, samples, seed=seed, like=like, out=out, model=model, **settings))
+
+
+@app.command()
+def train(
+    kind: Annotated[Kind, Argument(help="Which model to train.")],
+    data: Annotated[Path, Argument(help="A folder of subjects.")],
+    out: Annotated[Path, Option(metavar="RUN", help="The folder that becomes the trained bundle.")],
+    minutes: Annotated[float | None, Option(help="Fit the whole schedule into this time.")] = None,
+    resume: Annotated[bool, Option("--resume", help="Continue from the run's checkpoint.")] = False,
+    overlay: Annotated[list[str] | None, Option(metavar="FILE", help="A config to lay over, or 'paper'.")] = None,
+    assignments: Annotated[
+        list[str] | None, Option("--set", metavar="KEY=VALUE", help="A setting of train.json. Repeatable.")
+    ] = None,
+    device: Device = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Train a model on your own scans."""
+    settings = {key: _value(text) for key, text in _pairs(assignments, "--set").items()}
+    settings |= _given(minutes=minutes, device=device, resume=resume or None, overwrite=overwrite or None)
+    verbs.train(kind.value, data, out, overlays=overlay or (), **settings)
+
+
+def main() -> None:
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("mrsynth").setLevel(logging.INFO)
+    try:
+        with unwrapped_errors():
+            app()
+    except MrsynthError as error:
+        sys.exit(f"Error: {error}")
+
+
+def _pairs(assignments: list[str] | None, option: str) -> dict[str, str]:
+    pairs: dict[str, str] = {}
+    for assignment in assignments or []:
+        name, _, value = assignment.partition("=")
+        if not name or not value:
+            raise MrsynthError(f"{option} takes NAME=VALUE, not {assignment!r}.")
+        if name in pairs:
+            raise MrsynthError(f"{option} {name} is given twice. Give it once.")
+        pairs[name] = value
+    return pairs
+
+
+def _value(text: str) -> Any:
+    """A number, list, true, false or null as JSON writes it; anything else is text."""
+    try:
+        return json.loads(text)
+    except ValueError:
+        return text
+
+
+def _given(**options: Any) -> dict[str, Any]:
+    """The options that were typed. The config keeps its own default for the others."""
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def _print_paths(images: list[Any]) -> None:
+    for image in images:
+        print(image.get_filename())

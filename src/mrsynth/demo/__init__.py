@@ -1,0 +1,1 @@
+"""A simulated head, and the page that shows both shipped models on it."""

@@ -1,0 +1,109 @@
+"""A simulated head: contrasts from the signal equations on real anatomy, with a lesion, a bias field and noise.
+
+Grey and white matter are the MNI152 template's (Fonov 2011), as nilearn ships it, so all heads share one anatomy.
+Fluid, vessels, the lesion and the skull are drawn here.
+"""
+
+from dataclasses import dataclass
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+
+import nibabel as nib
+import numpy as np
+from scipy import ndimage
+
+
+@dataclass(frozen=True)
+class Tissue:
+    """Relaxation times are in ms at 3 T. `enhanced_t1` holds after contrast agent, in tissue that takes it up."""
+
+    density: float
+    t1: float
+    t2: float
+    enhanced_t1: float | None = None
+
+
+TISSUES = {
+    "white": Tissue(0.70, 850, 70),
+    "grey": Tissue(0.82, 1300, 95),
+    "fluid": Tissue(1.00, 4000, 1500),
+    "oedema": Tissue(0.85, 1400, 170),
+    "rim": Tissue(0.85, 1500, 130, enhanced_t1=350),
+    "necrosis": Tissue(0.95, 2400, 300),
+    "vessel": Tissue(0.85, 1700, 40, enhanced_t1=300),
+    "bone": Tissue(0.08, 400, 10),
+    "scalp": Tissue(0.90, 400, 80),
+}
+CONTRASTS = ("t1", "t1ce", "t2", "flair")
+
+
+def signal(tissue: Tissue, contrast: str) -> float:
+    """Spoiled gradient echo for T1 and T1ce, spin echo for T2, and inversion recovery for FLAIR."""
+    if contrast == "t2":
+        return tissue.density * (1 - np.exp(-5000 / tissue.t1)) * np.exp(-90 / tissue.t2)
+    if contrast == "flair":
+        recovery = 1 - 2 * np.exp(-2370 / tissue.t1) + np.exp(-9000 / tissue.t1)
+        return tissue.density * abs(recovery) * np.exp(-110 / tissue.t2)
+    t1 = tissue.enhanced_t1 if contrast == "t1ce" and tissue.enhanced_t1 else tissue.t1
+    decay, flip = np.exp(-20 / t1), np.radians(25)
+    return tissue.density * np.sin(flip) * (1 - decay) / (1 - np.cos(flip) * decay)
+
+
+def simulate_head(seed: int = 0, voxel: int = 1, *, skull: bool = False) -> dict[str, nib.Nifti1Image]:
+    """T1, T1ce, T2 and FLAIR with voxels of `voxel` mm. The seed moves the lesion, the bias fields and the noise."""
+    random = np.random.default_rng(seed)
+    grey, white, affine = _template(voxel)
+    position = [
+        (axis * voxel + origin).astype(np.float32)
+        for axis, origin in zip(np.indices(grey.shape, sparse=True), affine[:3, 3], strict=True)
+    ]
+    fractions = _anatomy(grey, white, voxel, skull)
+    brain = fractions["grey"] + fractions["white"] + fractions["fluid"]
+    for name, share in _drawn_structures(position, random).items():
+        share = share * brain * (white + 0.3 * grey if name == "oedema" else 1)
+        fractions = {other: fraction * (1 - share) for other, fraction in fractions.items()} | {name: share}
+    head = sum(fractions.values()) > 0.01
+
+    images = {}
+    for contrast in CONTRASTS:
+        clean = sum(np.float32(signal(TISSUES[name], contrast)) * share for name, share in fractions.items())
+        bias = np.exp(sum(np.float32(random.normal(0, 0.0006)) * axis for axis in position))
+        real, imaginary = 0.02 * np.median(clean[head]) * random.standard_normal((2, *grey.shape), np.float32)
+        magnitude = np.hypot(clean * bias + real, imaginary)
+        images[contrast] = nib.Nifti1Image(1000 * (magnitude if skull else magnitude * head), affine)
+    return images
+
+
+@cache
+def _template(voxel: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Importing nilearn takes seconds, and only its files are needed."""
+    spec = find_spec("nilearn")
+    assert spec is not None
+    folder = Path(str(spec.origin)).parent / "datasets/data"
+    files = (folder / f"mni_icbm152_{part}_tal_nlin_sym_09a_converted.nii.gz" for part in ("gm", "wm"))
+    grey, white = (nib.Nifti1Image.from_filename(file).slicer[::voxel, ::voxel, ::voxel] for file in files)
+    maps = [image.get_fdata(dtype=np.float32) for image in (grey, white)]
+    return maps[0] / maps[0].max(), maps[1] / maps[1].max(), grey.affine
+
+
+def _anatomy(grey: np.ndarray, white: np.ndarray, voxel: int, skull: bool) -> dict[str, np.ndarray]:
+    """Each tissue's share of each voxel. Fluid fills what the brain's outline leaves free."""
+    outline = ndimage.binary_fill_holes(ndimage.gaussian_filter(grey + white, 3 / voxel) > 0.35)
+    fractions = {"grey": grey * outline, "white": white * outline, "fluid": (1 - grey - white).clip(0) * outline}
+    if skull:
+        depth = voxel * ndimage.distance_transform_edt(~outline)
+        fractions["bone"] = ((depth > 0) & (depth <= 6)).astype(np.float32)
+        fractions["scalp"] = ((depth > 6) & (depth <= 12)).astype(np.float32)
+    return fractions
+
+
+def _drawn_structures(position: list[np.ndarray], random: np.random.Generator) -> dict[str, np.ndarray]:
+    """A ring-enhancing lesion in its oedema, and a winding vessel in each hemisphere. Later ones cover earlier ones."""
+    x, y, z = position
+    centre = random.choice([-30, 30]), random.uniform(-40, 20), random.uniform(22, 30)
+    radius = np.sqrt(sum((axis - float(middle)) ** 2 for axis, middle in zip(position, centre, strict=True)))
+    radius = radius + 1.5 * np.sin(x / 5) * np.cos(y / 6)
+    from_vessel = np.hypot(np.abs(x) - 42 - 4 * np.sin(z / 9), y - 5 + z / 2)
+    edges = {"vessel": 1.5 - from_vessel, "oedema": (25 - radius) / 3, "rim": 12 - radius, "necrosis": 8 - radius}
+    return {name: (0.5 + edge).clip(0, 1) for name, edge in edges.items()}

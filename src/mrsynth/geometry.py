@@ -1,0 +1,95 @@
+"""From a volume's grid to the slices that a network sees, and back."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from monai.data import MetaTensor
+from monai.transforms import SpatialResample
+from torch import Tensor
+
+from .errors import require_choice
+from .volumes import Grid, Volume
+
+PLANES = ("sagittal", "coronal", "axial")
+"""In the order of the axis that each lies across."""
+
+
+@dataclass(frozen=True)
+class Slicing:
+    """A grid seen as a stack (slice, row, column)."""
+
+    grid: Grid
+    axis: int
+
+    @classmethod
+    def of(cls, grid: Grid, plane: str | None = None) -> Self:
+        """Slices lie across the thickest voxel axis, or else are axial, unless `plane` says otherwise."""
+        if plane is not None:
+            require_choice("plane", plane, PLANES)
+            return cls(grid, PLANES.index(plane))
+        thickness = np.where(np.equal(grid.shape, 1), np.inf, grid.spacing)
+        return cls(grid, int(np.flatnonzero(thickness >= 0.95 * thickness.max())[-1]))
+
+    @property
+    def order(self) -> list[int]:
+        return [self.axis, *(axis for axis in (2, 1, 0) if axis != self.axis)]
+
+    @property
+    def shape(self) -> np.ndarray:
+        return np.take(self.grid.shape, self.order)
+
+    @property
+    def spacing(self) -> np.ndarray:
+        return self.grid.spacing[self.order]
+
+    @property
+    def field_of_view(self) -> np.ndarray:
+        """A slice's height and width in mm."""
+        return (self.shape * self.spacing)[1:]
+
+    def size_at(self, pixel: float) -> tuple[int, int]:
+        """The rows and columns of a slice whose square pixels are `pixel` mm wide."""
+        rows, columns = np.rint(self.field_of_view / pixel).clip(min=1)
+        return int(rows), int(columns)
+
+    def stack(self, voxels: Tensor) -> Tensor:
+        return voxels.permute(self.order).contiguous()
+
+    def unstack(self, stack: Tensor) -> Volume:
+        return Volume(stack.permute(np.argsort(self.order).tolist()), self.grid)
+
+
+def resize(stack: Tensor, size: tuple[int, ...] | np.ndarray) -> Tensor:
+    """Resample (slices, rows, columns) to `size` within each slice: bicubic, and filtered against aliasing."""
+    rows, columns = map(int, size)
+    if stack.shape[1:] == (rows, columns):
+        return stack
+    return F.interpolate(stack[:, None], (rows, columns), mode="bicubic", antialias=True)[:, 0]
+
+
+def same_grid(first: Grid, second: Grid) -> bool:
+    return first.shape == second.shape and np.allclose(first.affine, second.affine, rtol=1e-5, atol=1e-3)
+
+
+def resample(volume: Volume, grid: Grid) -> Tensor:
+    """A volume's voxels on another grid, by the two affines; zero where the volume does not reach."""
+    if same_grid(volume.grid, grid):
+        return volume.voxels
+    # The second channel measures the weight that came from inside, so that edge voxels keep their brightness.
+    channels = torch.stack([volume.voxels, torch.ones_like(volume.voxels)])
+    image = MetaTensor(channels, affine=torch.from_numpy(volume.grid.affine))
+    resampler = SpatialResample(mode="bilinear", padding_mode="zeros", dtype=torch.float32)
+    voxels, inside = MetaTensor(resampler(image, torch.from_numpy(grid.affine), grid.shape)).as_tensor()
+    return torch.where(inside > 0.25, voxels / inside, 0)
+
+
+def bounding_box(mask: Tensor) -> tuple[slice, ...]:
+    """The smallest box that holds every true element of a mask that has one."""
+    occupied = [
+        np.flatnonzero(mask.numpy().any(tuple(other for other in range(mask.ndim) if other != axis)))
+        for axis in range(mask.ndim)
+    ]
+    return tuple(slice(int(indices[0]), int(indices[-1]) + 1) for indices in occupied)

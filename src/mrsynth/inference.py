@@ -1,0 +1,94 @@
+"""The Ignite engine that runs either bundle over scans."""
+
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from monai.engines import Evaluator
+from monai.inferers import Inferer
+from nibabel.spatialimages import SpatialImage
+from torch import Tensor, nn
+
+from .errors import MrsynthError, require_choice, unwrapped_errors
+from .progress import log, progress_bar
+
+Job = dict[str, Any]
+"""One pass through a network, as MONAI's dictionary transforms carry it.
+
+It begins with a `name` and the `outputs` to write, by contrast or by sample number; a path of None is not written.
+Preprocessing leaves the network's input under `image`, the inferer adds `pred`, and postprocessing `results`.
+"""
+
+PIXELS_PER_BATCH = {"cpu": 2**17, "cuda": 2**23}
+"""On a CPU, batches whose features stay in the cache are the fastest."""
+
+
+def batches(indices: Tensor, pixels: int, device: torch.device) -> Sequence[Tensor]:
+    """Split the indices of slices of `pixels` each into batches of a size that suits the device."""
+    return indices.split(max(1, PIXELS_PER_BATCH.get(device.type, PIXELS_PER_BATCH["cpu"]) // pixels))
+
+
+def protect(jobs: list[Job], inputs: Iterable[object], overwrite: bool, *, skip_done: bool) -> list[Job]:
+    """The jobs without what they must not replace. In a batch, outputs that exist count as done."""
+    require_choice("overwrite", overwrite, (True, False))
+    sources = {Path(source).resolve() for source in inputs if isinstance(source, str | Path)}
+    done = 0
+    for job in jobs:
+        for key, path in list(job["outputs"].items()):
+            if path is None or not path.exists():
+                continue
+            if path.resolve() in sources:
+                raise MrsynthError(f"{path} is an input. Choose another name for the output.")
+            if not overwrite:
+                if not skip_done:
+                    raise MrsynthError(f"{path} exists. Choose another name, or pass --overwrite.")
+                del job["outputs"][key]
+                done += 1
+    if done:
+        log.info("Keeping %d outputs that exist already. --overwrite makes them again.", done)
+    return [job for job in jobs if job["outputs"]]
+
+
+class Synthesizer(Evaluator):
+    """Runs each job of a data set. One that fails does not stop the others, and is reported at the end."""
+
+    def __init__(
+        self,
+        dataset: Any,
+        network: nn.Module,
+        inferer: Inferer,
+        postprocessing: Callable[[Job], Job],
+        device: torch.device,
+        val_handlers: Sequence[Any] | None = None,
+    ) -> None:
+        super().__init__(device, range(len(dataset)), val_handlers=val_handlers, decollate=False)
+        self.dataset, self.network, self.inferer, self.postprocessing = dataset, network, inferer, postprocessing
+        self.logger.disabled = True  # Ignite would print each error a second time.
+        self.results: list[SpatialImage] = []
+        self.failures: dict[str, MrsynthError] = {}
+
+    def run(self, global_epoch: int = 1) -> None:  # type: ignore[override]
+        if not len(self.dataset):
+            return
+        with progress_bar() as self.bar:
+            self.bar.add_task("Synthesizing", total=len(self.dataset))
+            super().run(global_epoch)
+        names = {job["name"] for job in self.dataset.data}
+        if self.failures and len(names) == 1:
+            raise next(iter(self.failures.values()))
+        if self.failures:
+            causes = "".join(f"\n  {name}: {error}" for name, error in self.failures.items())
+            raise MrsynthError(f"{len(self.failures)} of {len(names)} inputs failed; the others are done.{causes}")
+
+    def _iteration(self, engine: Any, batchdata: Any) -> Job:
+        try:
+            with unwrapped_errors(), torch.no_grad():
+                job = self.dataset[batchdata]
+                job["pred"] = self.inferer(job.pop("image")[None], self.network, **job.get("inferer_arguments", {}))[0]
+                self.results += self.postprocessing(job)["results"]
+        except MrsynthError as error:
+            job = self.dataset.data[batchdata]
+            self.failures[job["name"]] = error.with_traceback(None)
+        self.bar.advance(self.bar.task_ids[0])
+        return job

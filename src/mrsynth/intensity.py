@@ -1,0 +1,21 @@
+"""What the intensities of a magnitude image mean."""
+
+import numpy as np
+
+from .errors import MrsynthError
+from .volumes import Volume
+
+
+def signal_values(volume: Volume) -> np.ndarray:
+    """The positive voxels of an MR magnitude, after a check that it is one."""
+    values = volume.voxels.numpy().ravel(order="K")
+    positive = values[values > 0]
+    if not positive.size or values.min() == values.max():
+        raise MrsynthError(f"{volume.grid.name} is blank. Check how it was converted.")
+    # Interpolation leaves a few small negative values at edges, which are harmless.
+    if np.count_nonzero(values < -0.25 * positive.mean()) > 0.05 * positive.size:
+        raise MrsynthError(
+            f"{volume.grid.name} has many negative values, as CT, phase and z-scored images do. "
+            "Give the MR magnitude as it was acquired."
+        )
+    return positive

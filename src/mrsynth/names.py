@@ -1,0 +1,49 @@
+"""What a file's name says about its content."""
+
+import re
+from pathlib import Path
+
+VOLUME_SUFFIX = re.compile(r"\.(nii|nii\.gz|mgz)$", re.IGNORECASE)
+LABELS = frozenset({"seg", "dseg", "probseg", "segmentation", "mask", "brainmask", "label", "labels"})
+OTHER_NAMES = {
+    "t1": ("t1w", "t1n"),
+    "t1ce": ("t1c", "t1gd", "t1post"),
+    "t2": ("t2w",),
+    "flair": ("t2f", "t2flair"),
+    "pd": ("pdw",),
+    "mra": ("angio",),
+}
+"""Spellings that mean the same contrast. A name that is not here stands for itself."""
+
+_TWO_WORD_CONTRAST = re.compile(r"(?<![a-z0-9])(t1w?[-_](?:ce|c|gd|post)|t2w?[-_]flair)$", re.IGNORECASE)
+_LAST_WORD = re.compile(r"[^-_. ]*$")
+
+
+def stem(path: Path) -> str:
+    return VOLUME_SUFFIX.sub("", path.name)
+
+
+def contrast_name(name: object) -> str:
+    """The one spelling of a contrast: T1POST and t1c are t1ce."""
+    plain = re.sub(r"[\W_]", "", re.sub(r"(?<=t[12])w(?=[-_])", "", str(name).lower()))
+    return next((usual for usual, others in OTHER_NAMES.items() if plain in others), plain)
+
+
+def split_name(name: str) -> tuple[str, str]:
+    """Split a stem into what comes before its last word, and that word as a contrast."""
+    word = _TWO_WORD_CONTRAST.search(name) or _LAST_WORD.search(name)
+    assert word is not None
+    prefix, contrast = name[: word.start()].rstrip("-_. "), contrast_name(word[0])
+    prefix, enhanced = re.subn(r"_ce-[a-zA-Z0-9]+", "", prefix)  # BIDS names the contrast agent
+    return prefix, contrast + "ce" if enhanced else contrast
+
+
+def magnitude_names(name: str) -> list[str]:
+    """If this stem is a phase image's, the stems that its magnitude may have."""
+    if "part-phase" in name:
+        return [name.replace("part-phase", "part-mag")]
+    prefix, word = split_name(name)
+    if word not in ("ph", "phase"):
+        return []
+    start = name[: -len(word)]
+    return [start + "mag", start + "magnitude", prefix]

@@ -1,0 +1,70 @@
+"""Measured phase, from whichever units a scanner or a converter stored it in."""
+
+import json
+import math
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .errors import MrsynthError
+from .names import stem
+from .physics import TURN, wrap
+from .volumes import Volume
+
+STORED_RANGES = (
+    (-math.pi, math.pi, 0.0),
+    (0, TURN, 0.0),
+    (-1000 * math.pi, 1000 * math.pi, 0.0),  # Philips and GE
+    (0, 1000 * TURN, 0.0),
+    (-4096, 4096, 0.0),  # Siemens
+    (0, 4096, 2048.0),  # Siemens, without its rescale tags
+    (-180, 180, 0.0),
+    (0, 360, 0.0),
+)
+"""The lowest and highest value of one turn, and the value that stands for zero."""
+
+
+def to_radians(phase: Volume, tissue: Tensor) -> Tensor:
+    """Phase in -pi..pi. The unit is told from the range, which noise and wraps fill."""
+    stored = phase.voxels
+    low, high = float(stored.min()), float(stored.max())
+    span = high - low
+    for first, last, zero in STORED_RANGES:
+        if max(abs(low - first), abs(high - last)) < 0.02 * (last - first):
+            return wrap((stored - zero) * (TURN / (last - first)))
+    if _wraps(stored, tissue, span):
+        return wrap((stored - (low + high) / 2) * (TURN / span))
+    if span > 0.05 and low >= -math.pi and high <= math.pi:
+        return stored
+    raise MrsynthError(
+        f"{phase.grid.name} runs from {low:.4g} to {high:.4g} without a wrap, which is no known unit of phase. "
+        "Check that it is the phase image, and save it in radians from -pi to pi."
+    )
+
+
+def measured(phase: Volume) -> Tensor:
+    """Where there is phase: Philips and masking tools fill the rest with one constant."""
+    values, counts = np.unique(phase.voxels.numpy(), return_counts=True)
+    if counts.max() < 0.02 * counts.sum():
+        return torch.ones_like(phase.voxels, dtype=torch.bool)
+    return phase.voxels != float(values[counts.argmax()])
+
+
+def echo_time(phase: Path) -> float | None:
+    """In ms, from the BIDS sidecar if there is one."""
+    sidecar = phase.with_name(stem(phase) + ".json")
+    if not sidecar.is_file():
+        return None
+    try:
+        seconds = json.loads(sidecar.read_bytes()).get("EchoTime")
+        return None if seconds is None else round(1000 * float(seconds), 3)
+    except (ValueError, TypeError, AttributeError) as error:
+        raise MrsynthError(f"{sidecar} is not a BIDS sidecar with EchoTime in seconds ({error}).") from error
+
+
+def _wraps(stored: Tensor, tissue: Tensor, span: float) -> bool:
+    """Whether neighbours in tissue jump across the whole range, which must then be one turn."""
+    inside = torch.where(tissue, stored, torch.nan)
+    return sum(int((inside.diff(dim=axis).abs() > 0.9 * span).sum()) for axis in range(3)) >= 8

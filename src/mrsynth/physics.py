@@ -1,0 +1,45 @@
+"""Phase as an angle: its units, its steps and its noise."""
+
+import math
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+TURN = 2 * math.pi
+NOISE_FLOOR = 1e-3
+"""The least noise, in units of the magnitude's peak. It makes the phase of a masked background noise too."""
+
+
+def wrap(angle: Tensor) -> Tensor:
+    """Take whole turns off, to leave -pi..pi."""
+    return angle - TURN * torch.round(angle / TURN)
+
+
+def steps(image: Tensor) -> Tensor:
+    """Differences to the next row and the next column, zero at the far edge: (n, 1, h, w) to (n, 2, h, w)."""
+    return torch.cat([F.pad(image.diff(dim=2), [0, 0, 0, 1]), F.pad(image.diff(dim=3), [0, 1])], 1)
+
+
+def mean_angle(angle: Tensor, weight: Tensor, dim: tuple[int, ...]) -> Tensor:
+    """The weighted circular mean; reduced dimensions are kept."""
+    return torch.atan2((weight * angle.sin()).sum(dim, keepdim=True), (weight * angle.cos()).sum(dim, keepdim=True))
+
+
+def noise_level(magnitude: Tensor, tissue: Tensor) -> float:
+    """The noise's standard deviation in one of the two channels, from the finest detail of (..., h, w) in tissue.
+
+    This is Immerkaer's (1996) filter with a median. Unlike a measurement in air, it works on masked images.
+    """
+    detail = magnitude.diff(n=2, dim=-1).diff(n=2, dim=-2)[tissue[..., 1:-1, 1:-1]]
+    return max(float(detail.abs().median().nan_to_num()) / 6 / 0.6745, NOISE_FLOOR)
+
+
+def phase_noise(magnitude: Tensor, level: Tensor | float, generator: torch.Generator | None = None) -> Tensor:
+    """The angle that complex noise adds: level / magnitude in tissue, and uniform in air.
+
+    A magnitude below three times the level is taken as noise alone.
+    """
+    signal = (magnitude**2 - (3 * level) ** 2).relu_().sqrt_()
+    real, imaginary = torch.randn(2, *magnitude.shape, generator=generator, device=magnitude.device)
+    return torch.atan2(imaginary, real + signal / level)

@@ -1,0 +1,8 @@
+"""Independent, reproducible random streams."""
+
+import hashlib
+
+
+def derive_seed(*parts: object) -> int:
+    """A seed that follows from all its parts, such as the user's seed, a scan and a sample's number."""
+    return int.from_bytes(hashlib.sha256(repr(parts).encode()).digest()[:7], "big")

@@ -1,0 +1,105 @@
+"""Finding the subjects of a data folder, and the split that each belongs to."""
+
+import hashlib
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from .errors import MrsynthError
+from .names import LABELS, VOLUME_SUFFIX, magnitude_names, split_name, stem
+from .volumes import is_synthetic
+
+SPLITS = ("train", "val", "test")
+
+
+@dataclass(frozen=True)
+class Subject:
+    """Scans that show the same anatomy, by contrast. `name` is a relative path, unique in its data folder."""
+
+    name: Path
+    scans: dict[str, Path] = field(default_factory=dict)
+    split: str = "train"
+
+
+def acquired_volumes(data: str | Path | None) -> tuple[Path, list[Path]]:
+    """The data folder and every volume below it, but for labels, hidden files and our own outputs."""
+    if data is None:
+        raise MrsynthError("No input was given. Pass --dataset_dir with a folder of subjects.")
+    root = Path(str(data))
+    if not root.is_dir():
+        raise MrsynthError(f"{root} is not a folder. Give a folder of subjects.")
+    paths = [
+        path
+        for path in _visible_files(root)
+        if VOLUME_SUFFIX.search(path.name) and split_name(stem(path))[1] not in LABELS and not is_synthetic(path)
+    ]
+    if not paths:
+        raise MrsynthError(f"No subjects found in {root}. Expected NIfTI files such as SUBJECT/SUBJECT_t1.nii.gz.")
+    return root, paths
+
+
+def find_subjects(data: str | Path | None) -> list[Subject]:
+    """Group volumes by folder and by the start of their name; its last word is the contrast."""
+    root, paths = acquired_volumes(data)
+    subjects: dict[Path, Subject] = {}
+    for path in paths:
+        if magnitude_names(stem(path)):
+            continue
+        prefix, contrast = split_name(stem(path))
+        # A folder named after the contrast, such as IXI-T2, does not tell subjects apart.
+        parts = [part for part in path.relative_to(root).parent.parts if split_name(part)[1] != contrast]
+        if prefix and parts[-1:] != [prefix]:
+            parts.append(prefix)
+        name = Path(*parts or [root.resolve().name])
+        scans = subjects.setdefault(name, Subject(name)).scans
+        if contrast in scans:
+            raise MrsynthError(f"{scans[contrast]} and {path} are both the {contrast} of one subject. Keep one.")
+        scans[contrast] = path
+    return assign_splits(list(subjects.values()))
+
+
+def find_phase_pairs(data: str | Path | None) -> list[Subject]:
+    """One entry for each phase image, with the scans `magnitude` and `phase`."""
+    root, paths = acquired_volumes(data)
+    by_stem = {(path.parent, stem(path).lower()): path for path in paths}
+    pairs = []
+    for phase in paths:
+        if names := magnitude_names(stem(phase)):
+            magnitude = next(filter(None, (by_stem.get((phase.parent, name.lower())) for name in names)), None)
+            if magnitude is None:
+                raise MrsynthError(f"{phase} has no magnitude beside it. Expected {names[0]}.nii.gz.")
+            pairs.append(Subject(phase.relative_to(root), {"magnitude": magnitude, "phase": phase}))
+    if not pairs:
+        raise MrsynthError(
+            f"No subjects with phase found in {root}. "
+            "Name each pair *_part-mag_* and *_part-phase_*, NAME_mag and NAME_phase, or NAME and NAME_ph."
+        )
+    return assign_splits(pairs)
+
+
+def assign_splits(subjects: list[Subject]) -> list[Subject]:
+    """Follow `train`, `val` and `test` folders. Without them, hold out a tenth of the people twice, by their names."""
+    if any(subject.name.parts[0] in SPLITS for subject in subjects):
+        return [replace(s, split=s.name.parts[0] if s.name.parts[0] in SPLITS else "") for s in subjects]
+    people = sorted({person(s) for s in subjects}, key=lambda person: hashlib.sha256(os.fsencode(person)).digest())
+    tenth = len(people) // 10
+    held_out = dict(zip(people, ["val"] * tenth + ["test"] * tenth, strict=False))
+    return [replace(subject, split=held_out.get(person(subject), "train")) for subject in subjects]
+
+
+def in_split(subjects: list[Subject], split: str) -> list[Subject]:
+    return [subject for subject in subjects if subject.split == split]
+
+
+def person(subject: Subject) -> str:
+    """Sessions and runs of one person share a BIDS label, or else their first folder."""
+    label = re.search(r"sub-[a-zA-Z0-9]+", str(subject.name))
+    return label[0] if label else subject.name.parts[0]
+
+
+def _visible_files(root: Path) -> Iterator[Path]:
+    for folder, folders, files in os.walk(root, followlinks=True):
+        folders[:] = sorted(name for name in folders if not name.startswith(".") and name != "derivatives")
+        yield from (Path(folder, name) for name in sorted(files) if not name.startswith("."))

@@ -1,0 +1,1 @@
+"""What training needs in both bundles: a schedule, an engine, a store of scans and the run's folder."""

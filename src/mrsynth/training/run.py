@@ -1,0 +1,118 @@
+"""A run's folder: a checkpoint while it trains, and a complete bundle when it has finished."""
+
+import copy
+import json
+import shutil
+from collections.abc import Mapping
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import torch
+from monai.bundle import ConfigParser
+from torch import nn
+
+from ..configs import calling_workflow, literal, read_config
+from ..errors import MrsynthError, require_choice
+from ..files import replacing, write_json, write_text
+from ..progress import log
+from ..weights import read_tensors, weights_path
+
+LOCAL_SETTINGS = ("bundle_root", "dataset_dir", "output_dir", "device", "resume", "overwrite")
+"""These belong to one command on one machine, so a run does not keep them."""
+
+
+class Run:
+    """`shared` lists the ids that the run's inference config takes from the training config."""
+
+    def __init__(self, bundle_root: str, output_dir: str, shared: list[str], resume: bool, overwrite: bool) -> None:
+        require_choice("resume", resume, (True, False))
+        require_choice("overwrite", overwrite, (True, False))
+        self.origin, self.folder = Path(str(bundle_root)), Path(str(output_dir))
+        self.shared, self.resume, self.overwrite = shared, resume, overwrite
+        self.checkpoint_path = self.folder / "checkpoint.pt"
+
+    def claim(self) -> None:
+        """Make sure, before any work, that no earlier result is in the way."""
+        self.parser = calling_workflow().parser
+        if self.folder.exists() and not self.folder.is_dir():
+            raise MrsynthError(f"{self.folder} is a file. Give a folder for the run.")
+        if self.checkpoint_path.exists():
+            if not (self.resume or self.overwrite):
+                raise MrsynthError(f"{self.folder} holds an unfinished run. Continue it with --resume, or --overwrite.")
+        elif self.resume:
+            raise MrsynthError(f"{self.folder} holds no checkpoint to resume: it has finished, or never began.")
+        elif not self.overwrite:
+            for name in ("models/model.pt", "configs", "docs/README.md", "LICENSE"):
+                if (self.folder / name).exists():
+                    raise MrsynthError(f"{self.folder / name} exists. Choose another folder, or pass --overwrite.")
+
+    def checkpoint(self) -> dict[str, Any] | None:
+        return read_tensors(self.checkpoint_path) if self.resume else None
+
+    def keep(self, checkpoint: dict[str, Any]) -> None:
+        _save(checkpoint, self.checkpoint_path)
+
+    def finish(self, networks: Mapping[str, nn.Module], facts: dict[str, Any], record: dict[str, Any]) -> None:
+        """Write the bundle. `facts` are config values learnt from the data; `record` describes the training."""
+        configs = self._configs(facts, record)
+        for name in ("LICENSE", "configs/logging.conf", "configs/paper.json"):
+            with replacing(self.folder / name) as partial:
+                shutil.copyfile(self.origin / name, partial)
+        for name, config in configs.items():
+            write_json(self.folder / "configs" / name, config)
+        write_text(self.folder / "docs/README.md", _model_card(configs["metadata.json"]))
+        for name, network in networks.items():
+            weights = {key: value.cpu().contiguous() for key, value in network.state_dict().items()}
+            _save(weights, weights_path(self.folder, name))
+        self.checkpoint_path.unlink(missing_ok=True)
+        log.info("The trained bundle is in %s", self.folder)
+
+    def _configs(self, facts: dict[str, Any], record: dict[str, Any]) -> dict[str, Any]:
+        original = read_config(self.origin, "train.json")
+        effective = {key: value for key, value in self.parser.get().items() if key != "_meta_"}
+        train = ConfigParser(copy.deepcopy(effective) | {key: original[key] for key in LOCAL_SETTINGS})
+        inference = ConfigParser(read_config(self.origin, "inference.json"))
+        inference.update({key: self._inlined(effective[key]) for key in self.shared})
+        inference.update(literal(facts))
+        train.update({key: literal(value) for key, value in facts.items() if key.startswith("network_def#")})
+
+        metadata = read_config(self.origin, "metadata.json")
+        metadata |= {f"{name}_version": version(name) for name in ("monai", "numpy")}
+        metadata["pytorch_version"] = version("torch").partition("+")[0]
+        metadata["data_source"] = f"The {record['subjects']} training scans of whoever made this run."
+        metadata["eval_metrics"] = {}
+        metadata["training"] = record | {key.rpartition("#")[2]: value for key, value in facts.items()}
+        metadata["network_data_format"] = _with_channels(metadata["network_data_format"], inference["network_def"])
+        return {"train.json": train.get(), "inference.json": inference.get(), "metadata.json": metadata}
+
+    def _inlined(self, value: Any) -> Any:
+        """A config value with its references replaced by what they stand for."""
+        if isinstance(value, dict):
+            return {key: self._inlined(item) for key, item in value.items()}
+        return self._inlined(self.parser[value[1:]]) if isinstance(value, str) and value.startswith("@") else value
+
+
+def _with_channels(data_format: dict[str, Any], network: dict[str, Any]) -> dict[str, Any]:
+    """A network that names its contrasts has one output channel for each, and `slices` input channels."""
+    if names := network.get("contrasts"):
+        reach = network["slices"] // 2
+        neighbours = [f"{name} slice {offset:+d}" for name in names for offset in range(-reach, reach + 1)]
+        for tensor, channels in ((data_format["inputs"]["image"], neighbours), (data_format["outputs"]["pred"], names)):
+            tensor |= {"num_channels": len(channels), "channel_def": dict(enumerate(channels))}
+    return data_format
+
+
+def _model_card(metadata: dict[str, Any]) -> str:
+    rows = "".join(f"| {key} | {json.dumps(value)} |\n" for key, value in metadata["training"].items())
+    return (
+        f"# {metadata['name']}\n\n{metadata['description']}\n\n{metadata['intended_use']}\n\n"
+        "The settings that made these weights are in `configs/train.json`. The losses below are the last epoch's.\n"
+        "Before you share this model, add its training data with their credit and terms, and its scores.\n\n"
+        f"| Training | |\n|---|---|\n{rows}"
+    )
+
+
+def _save(content: object, path: Path) -> None:
+    with replacing(path) as partial, partial.open("wb") as file:
+        torch.save(content, file)

@@ -1,0 +1,57 @@
+"""What a bundle tells the engine about its training."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import torch
+from torch import Tensor, nn
+
+from ..errors import require_number
+from .muon import Muon
+
+Batch = dict[str, Tensor]
+
+
+@dataclass
+class Stage:
+    """A part of the schedule, which lasts until the fraction `until` of it is done.
+
+    `losses` returns the sum to minimise under the key "loss", and whatever else is worth reporting.
+    """
+
+    name: str
+    until: float
+    losses: Callable[[Batch], dict[str, Tensor]]
+    optimizers: list[torch.optim.Optimizer]
+
+
+class Method(nn.Module):
+    """Holds every network that training needs. In evaluation mode it does not augment."""
+
+    def stages(self) -> list[Stage]:
+        raise NotImplementedError
+
+    def products(self) -> Mapping[str, nn.Module]:
+        """The networks that inference needs, by the name of their file."""
+        raise NotImplementedError
+
+
+class Batches(Protocol):
+    """A data set that draws whole batches. The same seed gives the same batch."""
+
+    def __len__(self) -> int:
+        """The number of subjects."""
+
+    def draw(self, seed: int) -> Batch: ...
+
+    def facts(self) -> dict[str, Any]:
+        """What inference must know about the data, by config id."""
+
+
+def optimizers(trunk: nn.Module, parameters: Iterable[nn.Parameter], rate: float) -> list[torch.optim.Optimizer]:
+    """Muon for the convolutions of `trunk`, and AdamW for the other `parameters`."""
+    require_number("learning_rate", rate, 1e-9)
+    kernels = dict.fromkeys(weight for weight in trunk.parameters() if weight.ndim == 4)
+    others = [weight for weight in parameters if weight not in kernels]
+    return [Muon(kernels, rate, weight_decay=0.05), torch.optim.AdamW(others, rate, (0.9, 0.99), weight_decay=0.05)]

@@ -1,0 +1,121 @@
+"""The Python interface. Each verb runs a bundle's config, so all interfaces give the same voxels.
+
+MONAI takes seconds to import, so it is imported on the first call.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from importlib.resources import files
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, overload
+
+from .errors import MrsynthError, require_choice, unwrapped_errors
+
+if TYPE_CHECKING:
+    from nibabel import Nifti1Image
+
+    from .volumes import Source
+
+Location = str | PathLike[str]
+BUNDLES = {"contrast": "contrastive_synthesis", "phase": "phase_bicyclegan"}
+
+
+@overload
+def synthesize_contrast(inputs: Mapping[str, Source], target: str | None = None, **options: Any) -> Nifti1Image: ...
+@overload
+def synthesize_contrast(inputs: Location, target: str | None = None, **options: Any) -> list[Nifti1Image]: ...
+def synthesize_contrast(
+    inputs: Mapping[str, Source] | Location,
+    target: str | None = None,
+    *,
+    out: Location | None = None,
+    sources: Sequence[str] | None = None,
+    model: Location | None = None,
+    **settings: Any,
+) -> Nifti1Image | list[Nifti1Image]:
+    """Make a missing contrast, on the grid of the first input.
+
+    Args:
+        inputs: One subject's scans by contrast, as paths, nibabel images or `MetaTensor`s; or a folder of subjects.
+        target: The contrast to make. For a folder, the default is every contrast that a subject lacks.
+        out: The file to write, or for a folder of subjects the folder. Without it, nothing is written.
+        sources: For a folder, the contrasts to start from. The default is all that a subject has.
+        model: A finished run, in place of the shipped model.
+        settings: Others of `inference.json`, such as `overwrite`, `plane`, `device` and `precision`.
+
+    Returns:
+        The image; or for a folder, the images that were made.
+
+    Example:
+        t2 = synthesize_contrast({"t1ce": "t1ce.nii.gz", "flair": "flair.nii.gz"}, "t2")
+    """
+    settings |= {"target": target, "sources": sources}
+    if isinstance(inputs, Mapping):
+        if not inputs:
+            raise MrsynthError("No input was given. Give at least one scan with its contrast.")
+        return _infer("contrast", model, settings | {"inputs": inputs, "output_file": out, "output_dir": None})[0]
+    return _infer("contrast", model, settings | {"dataset_dir": inputs, "output_dir": out})
+
+
+def sample_phase(
+    magnitude: Source,
+    samples: int | None = None,
+    *,
+    seed: int = 0,
+    like: Source | None = None,
+    out: Location | None = None,
+    model: Location | None = None,
+    **settings: Any,
+) -> list[Nifti1Image]:
+    """Draw plausible phases, in radians and on the magnitude's grid.
+
+    Args:
+        magnitude: A path, a nibabel image or a `MetaTensor`; or a folder of scans.
+        samples: How many random phases to draw of each scan. The default is four, or none with `like`.
+        seed: With the scan's content and a sample's number, it decides the sample.
+        like: Measured phase of the same scan. The first result is then its encoded sample.
+        out: The folder to write to. Without it, nothing is written.
+        model: A finished run, in place of the shipped model.
+        settings: Others of `inference.json`, such as `echo_time` in ms, `overwrite`, `plane` and `device`.
+
+    Example:
+        first, second = sample_phase("t2.nii.gz", samples=2, seed=0)
+    """
+    settings |= {"magnitude": magnitude, "samples": samples, "seed": seed, "like": like, "output_dir": out}
+    return _infer("phase", model, settings)
+
+
+def train(kind: str, data: Location, out: Location, *, overlays: Sequence[Location] = (), **settings: Any) -> Path:
+    """Train a model, and return its folder: a complete bundle that `model=` accepts.
+
+    Args:
+        kind: "contrast" or "phase".
+        data: A folder of subjects.
+        out: The run's folder.
+        overlays: Config files to lay over `train.json`. "paper" names the bundle's own `paper.json`.
+        settings: Of `train.json`, such as `minutes`, `resume`, `matching` and `latent`.
+    """
+    require_choice("kind", kind, tuple(BUNDLES))
+    root = shipped_bundle(kind)
+    extra = [root / "configs/paper.json" if overlay == "paper" else Path(overlay) for overlay in overlays]
+    _run(kind, root, [root / "configs/train.json", *extra], settings | {"dataset_dir": data, "output_dir": out})
+    return Path(out)
+
+
+def shipped_bundle(kind: str) -> Path:
+    """The folder of the installed bundle for "contrast" or "phase"."""
+    return Path(str(files(BUNDLES[kind])))
+
+
+def _infer(kind: str, model: Location | None, settings: dict[str, Any]) -> list[Nifti1Image]:
+    root = shipped_bundle(kind) if model is None else Path(model)
+    return _run(kind, root, [root / "configs/inference.json"], settings).get_parsed_content("evaluator").results
+
+
+def _run(kind: str, root: Path, config_files: list[Path], settings: dict[str, Any]) -> Any:
+    from .configs import run_config
+
+    with unwrapped_errors():
+        return run_config(BUNDLES[kind], root, config_files, settings)
