@@ -102,15 +102,15 @@ def _arguments(target: str) -> list[str]:
 
 
 def literal(value: Any) -> Any:
-    """A value as an override that MONAI cannot mistake for an expression, a reference or a macro."""
+    """A value as an override that MONAI cannot mistake for an expression, a reference, a macro or an id."""
     if isinstance(value, Mapping):
         return {key: literal(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [literal(item) for item in value]
     if isinstance(value, os.PathLike):
         return literal(os.fspath(value))
-    if isinstance(value, str) and re.search("[$@%]", value):
-        return "$" + repr(value).replace("@", r"\x40").replace("%", r"\x25")
+    if isinstance(value, str) and re.search("[$@%#]", value):
+        return "$" + re.sub("[@%#]", lambda sign: rf"\x{ord(sign[0]):x}", repr(value))
     return value
 
 

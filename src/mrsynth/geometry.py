@@ -81,7 +81,7 @@ def resample(volume: Volume, grid: Grid) -> Tensor:
     # The second channel measures the weight that came from inside, so that edge voxels keep their brightness.
     channels = torch.stack([volume.voxels, torch.ones_like(volume.voxels)])
     image = MetaTensor(channels, affine=torch.from_numpy(volume.grid.affine))
-    resampler = SpatialResample(mode="bilinear", padding_mode="zeros", dtype=torch.float32)
+    resampler = SpatialResample(mode="bilinear", padding_mode="zeros", dtype=np.float32)
     voxels, inside = MetaTensor(resampler(image, torch.from_numpy(grid.affine), grid.shape)).as_tensor()
     return torch.where(inside > 0.25, voxels / inside, 0)
 

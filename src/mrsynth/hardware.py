@@ -34,4 +34,4 @@ def autocast(device: torch.device, precision: str) -> torch.autocast:
 
 def place(network: Network, device: torch.device | str) -> Network:
     """Move a network to a device, in the channels-last layout that convolutions run fastest in."""
-    return network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return network.to(choose_device(str(device)), memory_format=torch.channels_last)  # type: ignore[call-overload]

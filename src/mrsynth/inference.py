@@ -32,7 +32,8 @@ def batches(indices: Tensor, pixels: int, device: torch.device) -> Sequence[Tens
 def protect(jobs: list[Job], inputs: Iterable[object], overwrite: bool, *, skip_done: bool) -> list[Job]:
     """The jobs without what they must not replace. In a batch, outputs that exist count as done."""
     require_choice("overwrite", overwrite, (True, False))
-    sources = {Path(source).resolve() for source in inputs if isinstance(source, str | Path)}
+    names = (source.get_filename() if isinstance(source, SpatialImage) else source for source in inputs)
+    sources = {Path(name).resolve() for name in names if isinstance(name, str | Path)}
     done = 0
     for job in jobs:
         for key, path in list(job["outputs"].items()):

@@ -12,6 +12,7 @@ OTHER_NAMES = {
     "flair": ("t2f", "t2flair"),
     "pd": ("pdw",),
     "mra": ("angio",),
+    "ct": (),
 }
 """Spellings that mean the same contrast. A name that is not here stands for itself."""
 

@@ -8,10 +8,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from .errors import MrsynthError
-from .names import LABELS, VOLUME_SUFFIX, magnitude_names, split_name, stem
+from .names import LABELS, OTHER_NAMES, VOLUME_SUFFIX, contrast_name, magnitude_names, split_name, stem
 from .volumes import is_synthetic
 
 SPLITS = ("train", "val", "test")
+COHORT = 20
+"""Folders that hold more examinations than this, on average, are cohorts such as HGG and LGG rather than people."""
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,7 @@ class Subject:
 
     name: Path
     scans: dict[str, Path] = field(default_factory=dict)
+    person: str = ""
     split: str = "train"
 
 
@@ -48,6 +51,8 @@ def find_subjects(data: str | Path | None) -> list[Subject]:
         if magnitude_names(stem(path)):
             continue
         prefix, contrast = split_name(stem(path))
+        if contrast not in OTHER_NAMES and contrast_name(path.parent.name) in OTHER_NAMES:
+            prefix, contrast = stem(path), contrast_name(path.parent.name)  # as in T2/SUBJECT.nii.gz
         # A folder named after the contrast, such as IXI-T2, does not tell subjects apart.
         parts = [part for part in path.relative_to(root).parent.parts if split_name(part)[1] != contrast]
         if prefix and parts[-1:] != [prefix]:
@@ -81,22 +86,32 @@ def find_phase_pairs(data: str | Path | None) -> list[Subject]:
 
 def assign_splits(subjects: list[Subject]) -> list[Subject]:
     """Follow `train`, `val` and `test` folders. Without them, hold out a tenth of the people twice, by their names."""
-    if any(subject.name.parts[0] in SPLITS for subject in subjects):
-        return [replace(s, split=s.name.parts[0] if s.name.parts[0] in SPLITS else "") for s in subjects]
-    people = sorted({person(s) for s in subjects}, key=lambda person: hashlib.sha256(os.fsencode(person)).digest())
-    tenth = len(people) // 10
-    held_out = dict(zip(people, ["val"] * tenth + ["test"] * tenth, strict=False))
-    return [replace(subject, split=held_out.get(person(subject), "train")) for subject in subjects]
+    folders = [subject.name.parts[0].lower() for subject in subjects]
+    presplit = any(folder in SPLITS for folder in folders)
+    people = _people([subject.name for subject in subjects], depth=1 + presplit)
+    if presplit:
+        splits = folders
+    else:
+        shuffled = sorted(set(people), key=lambda person: hashlib.sha256(os.fsencode(person)).digest())
+        tenth = len(shuffled) // 10
+        held_out = dict(zip(shuffled, ["val"] * tenth + ["test"] * tenth, strict=False))
+        splits = [held_out.get(person, "train") for person in people]
+    return [replace(s, person=person, split=split) for s, person, split in zip(subjects, people, splits, strict=True)]
 
 
 def in_split(subjects: list[Subject], split: str) -> list[Subject]:
-    return [subject for subject in subjects if subject.split == split]
+    chosen = [subject for subject in subjects if subject.split == split]
+    if split == "train" and not chosen:
+        raise MrsynthError("No subjects found for training: the data has a val or test folder, but nothing in train.")
+    return chosen
 
 
-def person(subject: Subject) -> str:
-    """Sessions and runs of one person share a BIDS label, or else their first folder."""
-    label = re.search(r"sub-[a-zA-Z0-9]+", str(subject.name))
-    return label[0] if label else subject.name.parts[0]
+def _people(names: list[Path], depth: int) -> list[str]:
+    """Sessions and runs of one person share a BIDS label, or else the first folder that is not a whole cohort."""
+    labels = [re.search(r"sub-[a-zA-Z0-9]+", str(name)) for name in names]
+    people = [label[0] if label else str(Path(*name.parts[:depth])) for name, label in zip(names, labels, strict=True)]
+    are_cohorts = len(set(people)) == 1 or len(people) > COHORT * len(set(people))
+    return _people(names, depth + 1) if are_cohorts and any(len(name.parts) > depth for name in names) else people
 
 
 def _visible_files(root: Path) -> Iterator[Path]:

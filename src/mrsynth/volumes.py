@@ -117,8 +117,8 @@ def _open(source: Source) -> SpatialImage:
     if isinstance(source, SpatialImage):
         return source
     if isinstance(source, MetaTensor):
-        voxels = source[0] if source.ndim == 4 and len(source) == 1 else source
-        return nib.Nifti1Image(voxels.as_tensor().detach().float().cpu().numpy(), source.affine.cpu().numpy())
+        voxels = source.as_tensor().detach().float().cpu().numpy()
+        return nib.Nifti1Image(voxels[0] if voxels.shape[:-3] == (1,) else voxels, source.affine.cpu().numpy())
     if not isinstance(source, str | PathLike):
         raise MrsynthError(f"Give a path, a nibabel image or a MetaTensor, not {type(source).__name__}.")
     if not Path(source).is_file():

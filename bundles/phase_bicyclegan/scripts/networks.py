@@ -56,8 +56,8 @@ class FieldGenerator(Generator):
             smooth, detail = doubled[:, :, : image.shape[2], : image.shape[3]].split(self.split, 1)
             maps = smooth + self.fine(F.relu(detail + self.edges(image)))
             anatomy = torch.einsum("bsk,bkhw->bshw", 1 + self.mixing(codes), maps)
-            field = anatomy + torch.einsum("bsk,khw->bshw", self.shim(codes), shim_basis(image, self.degree))
-        return field
+            shim = torch.einsum("bsk,khw->bshw", self.shim(codes), shim_basis(image, self.degree))
+        return anatomy + shim
 
 
 def shim_basis(image: Tensor, degree: int) -> Tensor:

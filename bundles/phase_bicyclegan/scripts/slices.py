@@ -14,7 +14,7 @@ from mrsynth.errors import MrsynthError, require_number
 from mrsynth.geometry import Slicing
 from mrsynth.phase_units import echo_time
 from mrsynth.physics import noise_level, steps, wrap
-from mrsynth.subjects import Subject, person
+from mrsynth.subjects import Subject
 from mrsynth.training.stage import Batch
 from mrsynth.training.store import Store
 from mrsynth.volumes import read_grid
@@ -41,7 +41,7 @@ class Slices:
         self.scratch, self.batch_size = Path(str(scratch)), batch_size
 
     def __len__(self) -> int:
-        return len({person(pair) for pair in self.data})
+        return len({pair.person for pair in self.data})
 
     def facts(self) -> dict[str, Any]:
         used = (pair for pair, slices in zip(self.data, self.store, strict=True) if len(slices))
@@ -59,7 +59,7 @@ class Slices:
         people = defaultdict(list)
         for pair, slices in zip(self.data, self.store, strict=True):
             if len(slices):
-                people[person(pair)].append(slices)
+                people[pair.person].append(slices)
         if not people:
             raise MrsynthError(f"{self.data[0].scans['phase']} and its like show no phase in tissue, only noise.")
         return list(people.values())

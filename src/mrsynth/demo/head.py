@@ -54,10 +54,9 @@ def simulate_head(seed: int = 0, voxel: int = 1, *, skull: bool = False) -> dict
     """T1, T1ce, T2 and FLAIR with voxels of `voxel` mm. The seed moves the lesion, the bias fields and the noise."""
     random = np.random.default_rng(seed)
     grey, white, affine = _template(voxel)
-    position = [
-        (axis * voxel + origin).astype(np.float32)
-        for axis, origin in zip(np.indices(grey.shape, sparse=True), affine[:3, 3], strict=True)
-    ]
+    position = np.ix_(
+        *(voxel * np.arange(size, dtype=np.float32) + float(affine[axis, 3]) for axis, size in enumerate(grey.shape))
+    )
     fractions = _anatomy(grey, white, voxel, skull)
     brain = fractions["grey"] + fractions["white"] + fractions["fluid"]
     for name, share in _drawn_structures(position, random).items():
@@ -67,7 +66,7 @@ def simulate_head(seed: int = 0, voxel: int = 1, *, skull: bool = False) -> dict
 
     images = {}
     for contrast in CONTRASTS:
-        clean = sum(np.float32(signal(TISSUES[name], contrast)) * share for name, share in fractions.items())
+        clean = np.sum([float(signal(TISSUES[name], contrast)) * share for name, share in fractions.items()], axis=0)
         bias = np.exp(sum(np.float32(random.normal(0, 0.0006)) * axis for axis in position))
         real, imaginary = 0.02 * np.median(clean[head]) * random.standard_normal((2, *grey.shape), np.float32)
         magnitude = np.hypot(clean * bias + real, imaginary)
@@ -98,7 +97,7 @@ def _anatomy(grey: np.ndarray, white: np.ndarray, voxel: int, skull: bool) -> di
     return fractions
 
 
-def _drawn_structures(position: list[np.ndarray], random: np.random.Generator) -> dict[str, np.ndarray]:
+def _drawn_structures(position: tuple[np.ndarray, ...], random: np.random.Generator) -> dict[str, np.ndarray]:
     """A ring-enhancing lesion in its oedema, and a winding vessel in each hemisphere. Later ones cover earlier ones."""
     x, y, z = position
     centre = random.choice([-30, 30]), random.uniform(-40, 20), random.uniform(22, 30)

@@ -20,8 +20,8 @@ from .head import simulate_head
 
 TITLE = "mrsynth demo"
 PHASE_SAMPLES = 3
-PLANES = {"axial": np.s_[:, :, 98], "coronal": np.s_[:, 134, :]}
-"""Both cut through the simulated lesion."""
+CUTS = {"axial": (2, 95), "coronal": (1, 112)}
+"""The axis and index of each picture. Both cut through the simulated lesion."""
 
 
 @dataclass(frozen=True)
@@ -64,11 +64,11 @@ def write_demo(folder: Path) -> Path:
 def _pictures(images: dict[str, nib.Nifti1Image]) -> list[Picture]:
     """One row of pictures for each plane."""
     pictures = []
-    for plane, cut in PLANES.items():
+    for plane, (axis, index) in CUTS.items():
         for caption, image in images.items():
-            pixels = image.get_fdata(dtype=np.float32)[cut].T
+            pixels = image.get_fdata(dtype=np.float32).take(index, axis).T
             is_phase = caption.startswith("Phase")
-            low, high = (-np.pi, np.pi) if is_phase else (0, np.percentile(pixels, 99.7))
+            low, high = (-np.pi, np.pi) if is_phase else (0, float(np.percentile(pixels, 99.7)))
             png = io.BytesIO()
             imsave(png, pixels, low, high, "twilight" if is_phase else "gray", format="png", origin="lower")
             pictures.append(Picture(f"{caption} ({plane})", base64.b64encode(png.getvalue()).decode()))

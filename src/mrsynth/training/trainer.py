@@ -62,7 +62,7 @@ class StagedTrainer(Trainer):
             dataset.draw(0)  # reads the scans, so that a bad one stops the run now and not after an epoch
         self.schedule.start(self.steps, self.progress)
         with progress_bar() as self.bar:
-            self.bar.add_task("Training", total=1, completed=self.progress)
+            self.bar.add_task("Training", total=1)
             super().run()
         self._check_finite()
         record = {"steps": self.step, "subjects": len(self.dataset), **self.state.metrics}

@@ -1,0 +1,90 @@
+import itertools
+
+import nibabel as nib
+import numpy as np
+import pytest
+import torch
+from helpers import oblique_affine, provenance, save, voxels
+from hypothesis import given
+from hypothesis import strategies as st
+from monai.data import MetaTensor
+
+from mrsynth import MrsynthError
+from mrsynth.volumes import is_synthetic, read_volume, synthetic_image, write_image
+
+VALUES = np.random.default_rng(0).random((5, 6, 7), np.float32)
+IMAGE = nib.Nifti1Image(VALUES, oblique_affine([1, 2, 3]))
+orientations = st.builds(
+    lambda axes, signs: np.column_stack([axes, signs]),
+    st.permutations(range(3)),
+    st.sampled_from(list(itertools.product([1, -1], repeat=3))),
+)
+
+
+@given(orientations)
+def test_axis_order_and_flips_do_not_change_what_is_read(orientation):
+    volume, expected = read_volume(IMAGE.as_reoriented(orientation)), nib.as_closest_canonical(IMAGE)
+    np.testing.assert_array_equal(volume.voxels, voxels(expected))
+    np.testing.assert_allclose(volume.grid.affine, expected.affine, atol=1e-9)
+
+
+@given(orientations)
+def test_writing_undoes_reading(orientation):
+    stored = IMAGE.as_reoriented(orientation)
+    written = synthetic_image(read_volume(stored), "t2", {})
+    np.testing.assert_array_equal(voxels(written), voxels(stored))
+    np.testing.assert_allclose(written.affine, stored.affine)
+
+
+@pytest.mark.parametrize(("qform", "sform"), [(1, 0), (0, 4), (1, 2), (0, 0)])
+def test_a_saved_output_has_its_inputs_affine_and_says_that_it_is_synthetic(tmp_path, qform, sform):
+    image = nib.Nifti1Image(VALUES, None)
+    image.set_qform(IMAGE.affine, qform)
+    image.set_sform(IMAGE.affine, sform)
+    nib.save(image, tmp_path / "in.nii")
+    written = write_image(synthetic_image(read_volume(tmp_path / "in.nii"), "t2", {"seed": 3}), tmp_path / "out.nii")
+    np.testing.assert_allclose(written.affine, nib.load(tmp_path / "in.nii").affine, atol=1e-5)
+    assert provenance(written) == {"synthetic": True, "seed": 3}
+    assert is_synthetic(tmp_path / "out.nii")
+    assert not is_synthetic(tmp_path / "in.nii")
+
+
+@pytest.mark.parametrize(
+    "same",
+    [
+        nib.Nifti1Image(VALUES[..., None], IMAGE.affine),
+        nib.Nifti2Image(VALUES.astype(np.float64), IMAGE.affine),
+        nib.MGHImage(VALUES, IMAGE.affine),
+        MetaTensor(torch.from_numpy(VALUES)[None], affine=IMAGE.affine),
+    ],
+)
+def test_other_containers_read_alike(same):
+    assert torch.equal(read_volume(same).voxels, read_volume(IMAGE).voxels)
+
+
+def test_nan_is_background_and_the_callers_array_is_left_alone():
+    values = np.array([[[np.nan, 2.0, np.inf]]], np.float32)
+    assert read_volume(nib.Nifti1Image(values, np.eye(4))).voxels.flatten().tolist() == [0, 2, 0]
+    assert np.isnan(values[0, 0, 0])
+
+
+def test_bad_files_are_refused_by_name(tmp_path):
+    whole = save(tmp_path / "whole.nii.gz", np.random.default_rng(0).random((30, 30, 30))).read_bytes()
+    (tmp_path / "cut.nii.gz").write_bytes(whole[: len(whole) // 2])
+    (tmp_path / "text.nii").write_text("not a scan")
+    save(tmp_path / "series.nii", np.ones((4, 4, 4, 3)))
+    nib.save(nib.Nifti1Image(VALUES.astype(np.complex64), np.eye(4)), tmp_path / "complex.nii")
+    header = nib.Nifti1Header()
+    header.set_data_shape((30000,) * 3)
+    (tmp_path / "huge.nii").write_bytes(header.binaryblock + bytes(64))
+    causes = {
+        "cut.nii.gz": "cannot be read",
+        "text.nii": "cannot be read",
+        "series.nii": "holds 3 volumes",
+        "complex.nii": "holds complex",
+        "huge.nii": "claims",
+        "absent.nii": "does not exist",
+    }
+    for name, cause in causes.items():
+        with pytest.raises(MrsynthError, match=f"{name} {cause}"):
+            read_volume(tmp_path / name)

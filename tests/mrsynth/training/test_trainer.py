@@ -1,0 +1,102 @@
+import itertools
+import json
+import shutil
+from types import SimpleNamespace
+
+import pytest
+import torch
+from helpers import QUICK, snapshot
+
+import mrsynth
+from mrsynth import MrsynthError
+from mrsynth.training import schedule
+from mrsynth.training.run import Run
+
+
+def weights(run):
+    return torch.load(run / "models/model.pt", weights_only=True)
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """A clock that advances a second each time it is read."""
+    ticks = itertools.count()
+    monkeypatch.setattr(schedule, "time", SimpleNamespace(monotonic=lambda: next(ticks)))
+    return ticks
+
+
+def test_minutes_fit_every_stage_and_the_whole_decay_into_the_time(data, tmp_path, clock, caplog):
+    caplog.set_level("INFO")
+    settings = QUICK["contrast"] | {"encoder_share": 0.2}
+    run = mrsynth.train("contrast", data["contrast"], tmp_path, minutes=0.35, **settings)
+    assert next(clock) == 22  # it was last read at 21 seconds
+    assert json.loads((run / "configs/metadata.json").read_text())["training"]["steps"] == 20
+    assert " 20% target encoder, step 4" in caplog.text
+    assert "100% synthesis, step 20" in caplog.text
+    assert schedule.rate_factor(1) == 0
+
+
+def test_slow_reading_leaves_half_of_the_time(clock):
+    plan = schedule.Schedule(minutes=1)
+    plan.begin(seed=0)
+    list(itertools.islice(clock, 100))
+    plan.start(steps=1, done=0)
+    assert plan.progress(step=1) == pytest.approx(1 / 30)
+
+
+def test_a_resumed_run_reaches_the_weights_of_an_unbroken_one(kind, data, runs, tmp_path, monkeypatch):
+    def keep_and_stop(run, checkpoint, keep=Run.keep):
+        keep(run, checkpoint)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Run, "keep", keep_and_stop)
+        with pytest.raises(KeyboardInterrupt):
+            mrsynth.train(kind, data[kind], tmp_path, **QUICK[kind])
+    with pytest.raises(MrsynthError, match="unfinished run"):
+        mrsynth.train(kind, data[kind], tmp_path, **QUICK[kind])
+    with pytest.raises(MrsynthError, match="other data or settings"):
+        mrsynth.train(kind, data[kind], tmp_path, resume=True, **QUICK[kind] | {"network_def#widths": [8, 16]})
+    mrsynth.train(kind, data[kind], tmp_path, resume=True, **QUICK[kind])
+    torch.testing.assert_close(weights(tmp_path), weights(runs[kind]), rtol=0, atol=0)
+    assert not (tmp_path / "checkpoint.pt").exists()
+
+
+def test_a_finished_run_is_replaced_only_on_request_and_never_by_nan(kind, data, runs, tmp_path):
+    run = shutil.copytree(runs[kind], tmp_path / "run")
+    before = snapshot(run)
+    with pytest.raises(MrsynthError, match="--overwrite"):
+        mrsynth.train(kind, data[kind], run, **QUICK[kind])
+    with pytest.raises(MrsynthError, match="NaN"):
+        mrsynth.train(kind, data[kind], run, overwrite=True, **QUICK[kind] | {"learning_rate": 1e9, "epoch_steps": 20})
+    assert snapshot(run) == before
+    mrsynth.train(kind, data[kind], run, overwrite=True, seed=1, **QUICK[kind])
+    assert snapshot(run)[run / "models/model.pt"] != before[run / "models/model.pt"]
+
+
+@pytest.mark.parametrize("splits", [[], ["val"]])
+def test_no_subjects_is_an_error(kind, data, tmp_path, splits):
+    (tmp_path / "data").mkdir()
+    for split in splits:
+        shutil.copytree(data[kind] / split, tmp_path / "data" / split)
+    with pytest.raises(MrsynthError, match="No subjects"):
+        mrsynth.train(kind, tmp_path / "data", tmp_path / "run")
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_run_holds_no_path_of_the_machine_that_made_it(kind, runs, tmp_path_factory):
+    base = str(tmp_path_factory.getbasetemp()).encode()
+    assert not [path for path, content in snapshot(runs[kind]).items() if base in content]
+
+
+def test_training_leaves_the_callers_random_state_alone(kind, data, tmp_path):
+    before = torch.get_rng_state()
+    mrsynth.train(kind, data[kind], tmp_path, **QUICK[kind])
+    assert torch.equal(torch.get_rng_state(), before)
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_training_in_reduced_precision_gives_a_model_for_the_cpu(kind, data, tmp_path, synthesize, device):
+    mrsynth.train(kind, data[kind], tmp_path, device=device, precision="bfloat16", **QUICK[kind])
+    assert {(weight.dtype, weight.device.type) for weight in weights(tmp_path).values()} == {(torch.float32, "cpu")}
+    assert synthesize(model=tmp_path, device="cpu").get_fdata().std() > 0

@@ -1,0 +1,69 @@
+import json
+
+import pytest
+import torch
+from helpers import QUICK, config, provenance, voxels
+from monai.bundle import ConfigWorkflow
+
+import mrsynth
+from mrsynth.training.stage import Method
+from phase_bicyclegan.scripts.networks import FieldGenerator
+from phase_bicyclegan.scripts.reference import ReferenceGenerator
+
+NARROW_REFERENCE = {f"{network}_def#width": 4 for network in ("network", "encoder", "discriminator")}
+UPDATED = {
+    "adversarial_encoded": {"generator", "encoder"},
+    "reconstruction": {"generator", "encoder"},
+    "kl": {"encoder"},
+    "adversarial_random": {"generator"},
+    "latent": {"generator"},
+    "discriminators": {"discriminators"},
+}
+
+
+@pytest.mark.parametrize(("overlays", "settings"), [([], QUICK["phase"]), (["paper"], NARROW_REFERENCE)])
+def test_each_loss_updates_its_own_networks(data, overlays, settings):
+    files = [str(config("phase", name)) for name in ("train", *overlays)]
+    workflow = ConfigWorkflow(files, logging_file=False, dataset_dir=str(data["phase"]), **settings)
+    workflow.initialize()
+    method: Method = workflow.parser.get_parsed_content("train#method")
+    terms = method.losses(workflow.train_dataset.draw(0))
+    names, weights = zip(*method.named_parameters(), strict=True)
+    for term, expected in UPDATED.items():
+        gradients = torch.autograd.grad(terms[term], weights, retain_graph=True, materialize_grads=True)
+        reached = {name.split(".")[0] for name, gradient in zip(names, gradients, strict=True) if gradient.any()}
+        assert reached == expected, term
+    torch.testing.assert_close(terms["loss"], sum(method.weights[term] * terms[term] for term in UPDATED))
+    stepped = [weight for optimizer in method.stages()[0].optimizers for weight in optimizer.param_groups[0]["params"]]
+    assert sorted(map(id, stepped)) == sorted(map(id, weights))
+
+
+@pytest.mark.parametrize("latent", [2, 8, 256])
+def test_the_latent_size_is_a_setting_that_the_run_keeps(data, head, tmp_path, latent, caplog):
+    run = mrsynth.train("phase", data["phase"], tmp_path, latent=latent, anatomy="head", **QUICK["phase"])
+    assert json.loads((run / "configs/inference.json").read_text())["network_def"]["latent"] == latent
+    record = provenance(mrsynth.sample_phase(head["t1"], 1, model=run)[0])
+    assert (record["trained_anatomy"], record["trained_echo_times_ms"]) == ("head", [5.0])
+    assert "z has almost no effect" not in caplog.text
+
+
+def test_training_says_when_z_has_no_effect(data, tmp_path, monkeypatch, caplog):
+    draw = FieldGenerator.draw
+    monkeypatch.setattr(FieldGenerator, "draw", lambda self, magnitude, codes: draw(self, magnitude, 0 * codes))
+    mrsynth.train("phase", data["phase"], tmp_path, **QUICK["phase"] | {"epochs": 1})
+    assert caplog.text.count("z has almost no effect") == 1
+
+
+def test_the_reference_networks_train_and_sample(data, oblique, tmp_path):
+    run = mrsynth.train(
+        "phase", data["phase"], tmp_path, overlays=["paper"], epochs=1, epoch_steps=2, **NARROW_REFERENCE
+    )
+    first, second = mrsynth.sample_phase(oblique["t1"], 2, model=run)
+    assert first.shape == voxels(oblique["t1"]).shape
+    assert abs(voxels(first)).max() <= torch.pi
+    assert (voxels(first) != voxels(second)).any()
+
+
+def test_the_reference_generator_has_its_published_size():
+    with torch.device("meta"):
+        assert 54e6 < sum(weight.numel() for weight in ReferenceGenerator(8).parameters()) < 55e6
