@@ -20,7 +20,12 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+evaluate = typer.Typer(help="Score a model against acquired scans.", no_args_is_help=True, rich_markup_mode=None)
+app.add_typer(evaluate, name="evaluate")
 
+Magnitude = Annotated[Path, Argument(help="A magnitude volume, or a folder of them.")]
+Seed = Annotated[int, Option(help="The same seed gives the same samples.")]
+EchoTime = Annotated[float | None, Option(metavar="MS", help="Scale the field to this echo time.")]
 Model = Annotated[Path | None, Option(metavar="RUN", help="A finished run, in place of the shipped model.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace earlier results.")]
 Plane = Annotated[str | None, Option(help="axial, coronal or sagittal. Default: across the thickest axis, or axial.")]
@@ -65,12 +70,12 @@ def contrast(
 
 @app.command()
 def phase(
-    magnitude: Annotated[Path, Argument(help="A magnitude volume, or a folder of them.")],
+    magnitude: Magnitude,
     out: Annotated[Path, Option(metavar="DIR", help="Where to write one NIfTI file for each sample.")],
     samples: Annotated[int | None, Option(help="Random phases for each scan. Default: 4, or 0 with --like.")] = None,
-    seed: Annotated[int, Option(help="The same seed gives the same samples.")] = 0,
+    seed: Seed = 0,
     like: Annotated[Path | None, Option(metavar="PHASE", help="Measured phase, for the encoded sample.")] = None,
-    echo_time: Annotated[float | None, Option(metavar="MS", help="Scale the field to this echo time.")] = None,
+    echo_time: EchoTime = None,
     model: Model = None,
     plane: Plane = None,
     device: Device = None,
@@ -80,6 +85,50 @@ def phase(
     """Draw plausible phases for a magnitude image, in radians and on its grid."""
     settings = _given(echo_time=echo_time, plane=plane, device=device, precision=precision, overwrite=overwrite)
     _print_paths(verbs.sample_phase(magnitude, samples, seed=seed, like=like, out=out, model=model, **settings))
+
+
+@app.command()
+def kspace(
+    magnitude: Magnitude,
+    out: Annotated[Path, Option(metavar="DIR", help="Where to write one file for each sample.")],
+    coils: Annotated[int | None, Option(help="How many coils to simulate. Default: 8.")] = None,
+    samples: Annotated[int, Option(help="Acquisitions of each scan, each with its own phase, maps and noise.")] = 4,
+    seed: Seed = 0,
+    snr: Annotated[float | None, Option(help="Mean tissue signal over noise; inf for none. Default: 40.")] = None,
+    format: Annotated[str, Option(help="fastmri, ismrmrd or bart.")] = "fastmri",
+    maps: Annotated[Path | None, Option(metavar="FILE", help="Coil maps: BART, .npy or SKM-TEA.")] = None,
+    maps_from: Annotated[Path | None, Option(metavar="FILE", help="Measured k-space, for maps by ESPIRiT.")] = None,
+    phase_encode: Annotated[str | None, Option(help="lr, ap or si. Default: lr, or ap in sagittal slices.")] = None,
+    echo_time: EchoTime = None,
+    model: Model = None,
+    plane: Plane = None,
+    device: Device = None,
+    precision: Precision = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Turn magnitude images into multi-coil k-space that trains a reconstructor."""
+    settings = _given(coils=coils, snr=snr, format=format, maps=maps, maps_from=maps_from, phase_encode=phase_encode)
+    settings |= _given(echo_time=echo_time, plane=plane, device=device, precision=precision, overwrite=overwrite)
+    for path in verbs.simulate_kspace(magnitude, samples, seed=seed, out=out, model=model, **settings):
+        print(path)
+
+
+@evaluate.command("phase")
+def evaluate_phase(
+    data: Annotated[Path, Argument(help="A folder of measured phase.")],
+    out: Annotated[Path, Option(metavar="DIR", help="Where to write report.html and scores.csv.")],
+    split: Annotated[str | None, Option(help="train, val or test. Default: test, or all if there is none.")] = None,
+    seed: Seed = 0,
+    fid_weights: Annotated[Path | None, Option(metavar="FILE", help="InceptionV3's, in place of a download.")] = None,
+    model: Model = None,
+    plane: Plane = None,
+    device: Device = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Compare a model's phase with measured phase."""
+    settings = _given(split=split, seed=seed, fid_weights=fid_weights, plane=plane, device=device, overwrite=overwrite)
+    verbs.evaluate_phase(data, out, model=model, **settings)
+    print(f"The report is in {out.resolve() / 'report.html'}")
 
 
 @app.command()

@@ -66,15 +66,16 @@ def plain_errors() -> None:
         sys.excepthook = print_without_traceback
 
 
-def check_settings(bundle_root: str | Path, name: str) -> None:
+def check_settings(bundle_root: str | Path, *names: str) -> None:
     """Refuse an override that nothing reads. MONAI accepts any, so a misspelt one would be ignored."""
     workflow = calling_workflow()
     config = workflow.parser.get()
     referenced = re.findall(r"[@%](\w+)", repr(config))
     entries = [workflow.init_id, workflow.run_id, workflow.final_id, "_meta_", *referenced]
-    for key, known in _unknown_keys(config, dict.fromkeys(entries) | read_config(bundle_root, name)):
+    original = ConfigParser.load_config_files([str(Path(str(bundle_root), "configs", name)) for name in names])
+    for key, known in _unknown_keys(config, dict.fromkeys(entries) | original):
         close = difflib.get_close_matches(key.rpartition("#")[2], known, n=1)
-        remedy = f"Did you mean {close[0]}?" if close else f"The settings are at the top of configs/{name}."
+        remedy = f"Did you mean {close[0]}?" if close else f"The settings are at the top of configs/{names[-1]}."
         raise MrsynthError(f"There is no setting {key}. {remedy}")
 
 
@@ -114,12 +115,14 @@ def literal(value: Any) -> Any:
     return value
 
 
-def run_config(bundle: str, root: Path, config_files: list[Path], settings: Mapping[str, Any]) -> ConfigParser:
-    """Do what `python -m monai.bundle run` does, with `settings` as plain values."""
+def run_config(
+    bundle: str, root: Path, config_files: list[Path], settings: Mapping[str, Any], run_id: str = "run"
+) -> Any:
+    """Do what `python -m monai.bundle run` does, with `settings` as plain values. Returns what `run_id` stands for."""
     check_bundle(root, bundle)
     with _leaving_no_trace():
         try:
-            workflow = ConfigWorkflow([str(path) for path in config_files], logging_file=False, workflow_type=None)
+            workflow = ConfigWorkflow([str(path) for path in config_files], logging_file=False, run_id=run_id)
         except (ValueError, yaml.YAMLError) as error:
             raise MrsynthError(f"{config_files[-1]} is not a JSON or YAML config ({error}).") from error
         for key, value in settings.items():
@@ -128,8 +131,7 @@ def run_config(bundle: str, root: Path, config_files: list[Path], settings: Mapp
             except (KeyError, ValueError, TypeError, IndexError) as error:
                 raise MrsynthError(f"There is no setting {key}.") from error
         workflow.initialize()
-        workflow.run()
-    return workflow.parser
+        return workflow.run()[0]
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """The Ignite engine that runs either bundle over scans."""
 
 from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +28,12 @@ PIXELS_PER_BATCH = {"cpu": 2**17, "cuda": 2**23}
 def batches(indices: Tensor, pixels: int, device: torch.device) -> Sequence[Tensor]:
     """Split the indices of slices of `pixels` each into batches of a size that suits the device."""
     return indices.split(max(1, PIXELS_PER_BATCH.get(device.type, PIXELS_PER_BATCH["cpu"]) // pixels))
+
+
+def for_each_output(job: Job, make: Callable[[Job, Any], Any]) -> Job:
+    """The job with a result for each of its outputs. Compressing and writing them takes long, so threads share it."""
+    with ThreadPoolExecutor(min(torch.get_num_threads(), 4)) as pool:
+        return job | {"results": list(pool.map(lambda key: make(job, key), job["outputs"]))}
 
 
 def protect(jobs: list[Job], inputs: Iterable[object], overwrite: bool, *, skip_done: bool) -> list[Job]:
@@ -66,12 +73,13 @@ class Synthesizer(Evaluator):
         super().__init__(device, range(len(dataset)), val_handlers=val_handlers, decollate=False)
         self.dataset, self.network, self.inferer, self.postprocessing = dataset, network, inferer, postprocessing
         self.logger.disabled = True  # Ignite would print each error a second time.
-        self.results: list[SpatialImage] = []
+        self.results: list[Any] = []
         self.failures: dict[str, MrsynthError] = {}
 
-    def run(self, global_epoch: int = 1) -> None:  # type: ignore[override]
+    def run(self, global_epoch: int = 1) -> list[Any]:  # type: ignore[override]
+        """Returns the results of all jobs, in order."""
         if not len(self.dataset):
-            return
+            return []
         with progress_bar() as self.bar:
             self.bar.add_task("Synthesizing", total=len(self.dataset))
             super().run(global_epoch)
@@ -81,6 +89,7 @@ class Synthesizer(Evaluator):
         if self.failures:
             causes = "".join(f"\n  {name}: {error}" for name, error in self.failures.items())
             raise MrsynthError(f"{len(self.failures)} of {len(names)} inputs failed; the others are done.{causes}")
+        return self.results
 
     def _iteration(self, engine: Any, batchdata: Any) -> Job:
         try:

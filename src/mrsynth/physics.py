@@ -26,13 +26,18 @@ def mean_angle(angle: Tensor, weight: Tensor, dim: tuple[int, ...]) -> Tensor:
     return torch.atan2((weight * angle.sin()).sum(dim, keepdim=True), (weight * angle.cos()).sum(dim, keepdim=True))
 
 
-def noise_level(magnitude: Tensor, tissue: Tensor) -> float:
-    """The noise's standard deviation in one of the two channels, from the finest detail of (..., h, w) in tissue.
+def fine_detail(magnitude: Tensor, tissue: Tensor) -> float:
+    """The size of the finest detail of (..., h, w) in tissue, scaled to give white noise's standard deviation.
 
-    This is Immerkaer's (1996) filter with a median. Unlike a measurement in air, it works on masked images.
+    This is Immerkaer's (1996) filter with a median.
     """
     detail = magnitude.diff(n=2, dim=-1).diff(n=2, dim=-2)[tissue[..., 1:-1, 1:-1]]
-    return max(float(detail.abs().median().nan_to_num()) / 6 / 0.6745, NOISE_FLOOR)
+    return float(detail.abs().median().nan_to_num()) / 6 / 0.6745
+
+
+def noise_level(magnitude: Tensor, tissue: Tensor) -> float:
+    """The noise's standard deviation in one of the two channels. Measured in tissue, it works on masked images."""
+    return max(fine_detail(magnitude, tissue), NOISE_FLOOR)
 
 
 def phase_noise(magnitude: Tensor, level: Tensor | float, generator: torch.Generator | None = None) -> Tensor:

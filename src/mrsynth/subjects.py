@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TypeVar
 
 from .errors import MrsynthError
 from .names import LABELS, OTHER_NAMES, VOLUME_SUFFIX, contrast_name, magnitude_names, split_name, stem
@@ -26,18 +27,26 @@ class Subject:
     split: str = "train"
 
 
-def acquired_volumes(data: str | Path | None) -> tuple[Path, list[Path]]:
-    """The data folder and every volume below it, but for labels, hidden files and our own outputs."""
+Member = TypeVar("Member", bound=Subject)
+
+
+def data_folder(data: str | Path | None) -> Path:
     if data is None:
         raise MrsynthError("No input was given. Pass --dataset_dir with a folder of subjects.")
-    root = Path(str(data))
-    if not root.is_dir():
-        raise MrsynthError(f"{root} is not a folder. Give a folder of subjects.")
-    paths = [
-        path
-        for path in _visible_files(root)
-        if VOLUME_SUFFIX.search(path.name) and split_name(stem(path))[1] not in LABELS and not is_synthetic(path)
-    ]
+    if not Path(str(data)).is_dir():
+        raise MrsynthError(f"{data} is not a folder. Give a folder of subjects.")
+    return Path(str(data))
+
+
+def is_acquired(path: Path) -> bool:
+    """Whether a file is a volume, and neither a label nor our own output."""
+    return bool(VOLUME_SUFFIX.search(path.name)) and split_name(stem(path))[1] not in LABELS and not is_synthetic(path)
+
+
+def acquired_volumes(data: str | Path | None) -> tuple[Path, list[Path]]:
+    """The data folder and every acquired volume below it."""
+    root = data_folder(data)
+    paths = list(filter(is_acquired, visible_files(root)))
     if not paths:
         raise MrsynthError(f"No subjects found in {root}. Expected NIfTI files such as SUBJECT/SUBJECT_t1.nii.gz.")
     return root, paths
@@ -65,31 +74,18 @@ def find_subjects(data: str | Path | None) -> list[Subject]:
     return assign_splits(list(subjects.values()))
 
 
-def find_phase_pairs(data: str | Path | None) -> list[Subject]:
-    """One entry for each phase image, with the scans `magnitude` and `phase`."""
-    root, paths = acquired_volumes(data)
-    by_stem = {(path.parent, stem(path).lower()): path for path in paths}
-    pairs = []
-    for phase in paths:
-        if names := magnitude_names(stem(phase)):
-            magnitude = next(filter(None, (by_stem.get((phase.parent, name.lower())) for name in names)), None)
-            if magnitude is None:
-                raise MrsynthError(f"{phase} has no magnitude beside it. Expected {names[0]}.nii.gz.")
-            pairs.append(Subject(phase.relative_to(root), {"magnitude": magnitude, "phase": phase}))
-    if not pairs:
-        raise MrsynthError(
-            f"No subjects with phase found in {root}. "
-            "Name each pair *_part-mag_* and *_part-phase_*, NAME_mag and NAME_phase, or NAME and NAME_ph."
-        )
-    return assign_splits(pairs)
+def split_of(folder: str) -> str:
+    """The split that a folder's name ends in, as `train` and `multicoil_train` do; or nothing."""
+    word = split_name(folder)[1]
+    return word if word in SPLITS else ""
 
 
-def assign_splits(subjects: list[Subject]) -> list[Subject]:
+def assign_splits(subjects: list[Member]) -> list[Member]:
     """Follow `train`, `val` and `test` folders. Without them, hold out a tenth of the people twice, by their names."""
-    folders = [subject.name.parts[0].lower() for subject in subjects]
-    presplit = any(folder in SPLITS for folder in folders)
-    people = _people([subject.name for subject in subjects], depth=1 + presplit)
-    if presplit:
+    folders = [split_of(subject.name.parts[0]) for subject in subjects]
+    people = _people([subject.name for subject in subjects], depth=1 + any(folders))
+    people = [subject.person or person for subject, person in zip(subjects, people, strict=True)]
+    if any(folders):
         splits = folders
     else:
         shuffled = sorted(set(people), key=lambda person: hashlib.sha256(os.fsencode(person)).digest())
@@ -99,7 +95,7 @@ def assign_splits(subjects: list[Subject]) -> list[Subject]:
     return [replace(s, person=person, split=split) for s, person, split in zip(subjects, people, splits, strict=True)]
 
 
-def in_split(subjects: list[Subject], split: str) -> list[Subject]:
+def in_split(subjects: list[Member], split: str) -> list[Member]:
     chosen = [subject for subject in subjects if subject.split == split]
     if split == "train" and not chosen:
         raise MrsynthError("No subjects found for training: the data has a val or test folder, but nothing in train.")
@@ -114,7 +110,7 @@ def _people(names: list[Path], depth: int) -> list[str]:
     return _people(names, depth + 1) if are_cohorts and any(len(name.parts) > depth for name in names) else people
 
 
-def _visible_files(root: Path) -> Iterator[Path]:
+def visible_files(root: Path) -> Iterator[Path]:
     for folder, folders, files in os.walk(root, followlinks=True):
         folders[:] = sorted(name for name in folders if not name.startswith(".") and name != "derivatives")
         yield from (Path(folder, name) for name in sorted(files) if not name.startswith("."))

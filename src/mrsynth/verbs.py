@@ -16,6 +16,8 @@ from .errors import MrsynthError, require_choice, unwrapped_errors
 if TYPE_CHECKING:
     from nibabel import Nifti1Image
 
+    from phase_bicyclegan.scripts.dataset import KspaceDataset
+
     from .volumes import Source
 
 Location = str | PathLike[str]
@@ -87,6 +89,63 @@ def sample_phase(
     return _infer("phase", model, settings)
 
 
+def simulate_kspace(
+    magnitude: Source,
+    samples: int = 4,
+    *,
+    seed: int = 0,
+    out: Location | None = None,
+    model: Location | None = None,
+    **settings: Any,
+) -> list[Any]:
+    """Make multi-coil k-space: magnitude, times synthetic phase, times coil maps, Fourier transformed, plus noise.
+
+    Args:
+        magnitude: A path, a nibabel image or a `MetaTensor`; or a folder of scans.
+        samples: How many acquisitions to make of each scan, each with its own phase, maps and noise.
+        seed: With the scan and a sample's number, it decides the sample.
+        out: The folder to write to.
+        model: A finished run, in place of the shipped model.
+        settings: Of `kspace.json` and `inference.json`, such as `coils`, `snr`, `format`, `maps`, `maps_from` and
+            `phase_encode`.
+
+    Returns:
+        The paths written; or without `out`, an `Acquisition` for each sample, with its `kspace`, `maps` and `image`.
+
+    Example:
+        kspace = simulate_kspace("t2.nii.gz", samples=1, coils=8)[0].kspace
+    """
+    settings |= {"magnitude": magnitude, "samples": samples, "seed": seed, "output_dir": out}
+    return _infer("phase", model, settings, "kspace")
+
+
+def kspace_dataset(
+    magnitude: Source, *, seed: int = 0, model: Location | None = None, **settings: Any
+) -> KspaceDataset:
+    """A PyTorch data set of slices, which draws fresh phase, maps, noise and masks after each `set_epoch`.
+
+    Args:
+        magnitude: A folder of scans, or one scan.
+        seed: With the epoch and the slice, it decides the draw, whatever the number of workers.
+        model: A finished run, in place of the shipped model.
+        settings: Those of `simulate_kspace`, and `masks` and `accelerations`: lists to draw from.
+    """
+    settings |= {"magnitude": magnitude, "seed": seed, "device": "cpu"}
+    return bundle_result("phase", model, ["kspace"], "kspace_dataset", **settings)
+
+
+def evaluate_phase(data: Location, out: Location, *, model: Location | None = None, **settings: Any) -> dict[str, Any]:
+    """Compare a model's phase with measured phase, write `report.html` and `scores.csv`, and return the means.
+
+    Args:
+        data: A folder of measured phase. Its `test` split is used where it has one.
+        out: The folder to write to.
+        model: A finished run, in place of the shipped model.
+        settings: Of `evaluate.json`, such as `split`, `seed` and `fid_weights`.
+    """
+    return _infer("phase", model, settings | {"dataset_dir": data, "output_dir": out}, "evaluate")
+
+
 def train(kind: str, data: Location, out: Location, *, overlays: Sequence[Location] = (), **settings: Any) -> Path:
     """Train a model, and return its folder: a complete bundle that `model=` accepts.
 
@@ -109,13 +168,18 @@ def shipped_bundle(kind: str) -> Path:
     return Path(str(files(BUNDLES[kind])))
 
 
-def _infer(kind: str, model: Location | None, settings: dict[str, Any]) -> list[Nifti1Image]:
+def bundle_result(kind: str, model: Location | None, overlays: Sequence[str], run_id: str, **settings: Any) -> Any:
+    """What `run_id` stands for in a model's inference config, under some of its own overlays."""
     root = shipped_bundle(kind) if model is None else Path(model)
-    return _run(kind, root, [root / "configs/inference.json"], settings).get_parsed_content("evaluator").results
+    return _run(kind, root, [root / "configs" / f"{name}.json" for name in ("inference", *overlays)], settings, run_id)
 
 
-def _run(kind: str, root: Path, config_files: list[Path], settings: dict[str, Any]) -> Any:
+def _infer(kind: str, model: Location | None, settings: dict[str, Any], *overlays: str) -> Any:
+    return bundle_result(kind, model, overlays, "run", **settings)[-1]
+
+
+def _run(kind: str, root: Path, config_files: list[Path], settings: dict[str, Any], run_id: str = "run") -> Any:
     from .configs import run_config
 
     with unwrapped_errors():
-        return run_config(BUNDLES[kind], root, config_files, settings)
+        return run_config(BUNDLES[kind], root, config_files, settings, run_id)

@@ -54,7 +54,7 @@ class Volume:
 def read_grid(source: Source) -> Grid:
     """Read and check the header alone."""
     image = _open(source)
-    name = image.get_filename() or "The image in memory"
+    name = image.get_filename() or image.extra.get("name", "The image in memory")
     shape = (*image.shape, 1, 1)[:3]
     if np.prod(image.shape[3:]) > 1:
         raise MrsynthError(f"{name} holds {np.prod(image.shape[3:])} volumes. Save the one you want by itself.")

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from mrsynth import MrsynthError
 from mrsynth.names import contrast_name, split_name
-from mrsynth.subjects import Subject, assign_splits, find_phase_pairs, find_subjects
+from mrsynth.subjects import Subject, assign_splits, find_subjects
+from phase_bicyclegan.scripts.pairs import find_pairs
 
 
 def folder_of(root, names):
@@ -42,13 +43,13 @@ def test_two_files_for_one_contrast_are_refused(tmp_path):
     "pair", [("s_part-mag_GRE", "s_part-phase_GRE"), ("s_mag", "s_phase"), ("s_e2", "s_e2_ph"), ("Magnitude", "Phase")]
 )
 def test_phase_finds_its_magnitude(tmp_path, pair):
-    (found,) = find_phase_pairs(folder_of(tmp_path, [f"{name}.nii" for name in pair]))
+    (found,) = find_pairs(folder_of(tmp_path, [f"{name}.nii" for name in pair]))
     assert (found.scans["magnitude"].stem, found.scans["phase"].stem) == pair
 
 
 def test_phase_without_its_magnitude_is_refused(tmp_path):
     with pytest.raises(MrsynthError, match=r"s_phase\.nii has no magnitude"):
-        find_phase_pairs(folder_of(tmp_path, ["s_phase.nii"]))
+        find_pairs(folder_of(tmp_path, ["s_phase.nii"]))
 
 
 def test_split_folders_are_the_splits(tmp_path):

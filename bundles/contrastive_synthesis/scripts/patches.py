@@ -81,7 +81,7 @@ class Patches:
         return _finest_first({name: path for name, path in subject.scans.items() if name in self.task.contrasts})
 
     def _prepare(self, subject: Subject) -> Tensor:
-        return self.preparation.prepare(dict(self._scans(subject)))[0]
+        return self.preparation.prepare(dict(self._scans(subject)))[0].half()
 
     def _roles(self, subject: Subject, random: np.random.Generator) -> list[list[bool]]:
         given = self.task.possible_sources(subject.scans)

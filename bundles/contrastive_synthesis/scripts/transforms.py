@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from monai.transforms import Transform
+from nibabel.spatialimages import SpatialImage
 
 from mrsynth.errors import MrsynthError
-from mrsynth.inference import Job, protect
+from mrsynth.inference import Job, for_each_output, protect
 from mrsynth.progress import log
 from mrsynth.subjects import find_subjects
 from mrsynth.volumes import Source, synthetic_image, write_image
@@ -84,12 +85,12 @@ class Restored(Transform):
         self.preparation, self.model = preparation, model
 
     def __call__(self, data: Job) -> Job:
-        results = []
-        for name, path in data["outputs"].items():
-            stack = data["pred"][self.preparation.contrasts.index(name)]
-            volume = self.preparation.restore(name, stack, data["placement"])
-            units = "HU" if name in self.preparation.hounsfield else "median of tissue"
-            provenance = {"model": self.model, "contrast": name, "sources": data["sources"], "units": units}
-            image = synthetic_image(volume, f"{name}, model {self.model}", provenance)
-            results.append(write_image(image, path) if path else image)
-        return data | {"results": results}
+        return for_each_output(data, self._image)
+
+    def _image(self, data: Job, name: str) -> SpatialImage:
+        stack = data["pred"][self.preparation.contrasts.index(name)]
+        volume = self.preparation.restore(name, stack, data["placement"])
+        units = "HU" if name in self.preparation.hounsfield else "median of tissue"
+        provenance = {"model": self.model, "contrast": name, "sources": data["sources"], "units": units}
+        image = synthetic_image(volume, f"{name}, model {self.model}", provenance)
+        return write_image(image, data["outputs"][name]) if data["outputs"][name] else image

@@ -1,6 +1,7 @@
 """From magnitude and phase files to the slices that the networks see, in training and inference alike."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -13,6 +14,7 @@ from mrsynth.geometry import Slicing, resize, same_grid
 from mrsynth.intensity import signal_values
 from mrsynth.phase_units import measured, to_radians
 from mrsynth.physics import noise_level
+from mrsynth.seeds import derive_seed
 from mrsynth.volumes import Source, read_volume
 
 TISSUE = 0.15
@@ -36,24 +38,29 @@ class Scan:
 
     magnitude: Tensor
     slicing: Slicing
+    peak: float
 
     @classmethod
     def read(cls, source: Source, plane: str | None) -> Self:
         volume = read_volume(source)
         slicing = Slicing.of(volume.grid, plane)
         peak = float(np.percentile(signal_values(volume), 99))
-        return cls(slicing.stack(volume.voxels).div_(peak).clamp_(min=0), slicing)
+        return cls(slicing.stack(volume.voxels).div_(peak).clamp_(min=0), slicing, peak)
 
-    def working(self, stack: Tensor, matrix: int) -> Tensor:
-        """Resample to square pixels, with `matrix` of them across the longer side.
+    def working_size(self, matrix: int) -> tuple[int, int]:
+        """A slice's shape in square pixels, with `matrix` of them across the longer side.
 
         The networks always see this scale, so one anatomy gets the same kind of field at any resolution.
         """
-        return resize(stack, self.slicing.size_at(self.slicing.field_of_view.max() / matrix))
+        return self.slicing.size_at(self.slicing.field_of_view.max() / matrix)
+
+    def working(self, stack: Tensor, matrix: int) -> Tensor:
+        return resize(stack, self.working_size(matrix))
 
     def working_magnitude(self, matrix: int) -> Tensor:
         return self.working(self.magnitude, matrix).clamp(min=0)
 
+    @cached_property
     def noise(self) -> float:
         return noise_level(self.magnitude, self.magnitude > TISSUE)
 
@@ -73,7 +80,10 @@ class Scan:
         weight = tissue_weight(magnitude) * (self.working(known.float(), matrix) > 0.9)
         return square(torch.stack([magnitude, torch.atan2(imaginary, real), weight], 1), matrix)
 
-    def fingerprint(self) -> list[int]:
-        """Tells scans apart by the order of their brightest blocks, which a file's name, type and scale leave alone."""
+    def identity(self, subject: str) -> str:
+        """Tells scans apart, by their name in a folder and by the order of their brightest blocks.
+
+        That order is the same for any axis order, type and scale that the scan was saved in.
+        """
         blocks = F.adaptive_avg_pool3d(self.magnitude[None], np.minimum(self.magnitude.shape, 5).tolist())
-        return blocks.flatten().argsort(descending=True, stable=True)[:16].tolist()
+        return f"{derive_seed(subject, blocks.flatten().argsort(descending=True, stable=True)[:16].tolist()):014x}"

@@ -33,8 +33,11 @@ class Angle:
     is_field = True
 
     def view(self, phase: Tensor, magnitude: Tensor, weight: Tensor) -> Tensor:
+        change = steps(phase)
+        # Past half a turn, a gradient through the wrap points anywhere, and would lead the field away for good.
+        change = torch.where(change.abs() < math.pi, change, wrap(change.detach()))
         # Steps have heavy tails. asinh keeps the small ones visible beside the large.
-        return torch.cat([torch.asinh(3 * wrap(steps(phase))) * _step_weight(weight), magnitude], 1)
+        return torch.cat([torch.asinh(3 * change) * _step_weight(weight), magnitude], 1)
 
     def distance(self, drawn: Tensor, phase: Tensor, weight: Tensor) -> Tensor:
         """L1 of the steps, plus L1 of their fine detail, which the shim's larger errors would drown.

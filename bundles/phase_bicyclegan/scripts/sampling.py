@@ -1,16 +1,79 @@
-"""From the generator's slices to the phase of a volume."""
+"""From what a generator draws to the phase that a scanner would record."""
+
+from collections.abc import Sequence
+from typing import Any
 
 import torch
 from scipy.ndimage import gaussian_filter1d
 from torch import Tensor
 
+from mrsynth.errors import MrsynthError, require_number
 from mrsynth.geometry import resize
+from mrsynth.inference import Job
 from mrsynth.physics import TURN, mean_angle, phase_noise, wrap
 
-from .preparation import Scan, tissue_weight
+from .preparation import tissue_weight
+from .representations import Representation
 
+ENCODED = "encoded"
 SMOOTHING = 2.0
 """Across slices, in mm: the standard deviation that removes the flicker between thin ones."""
+
+
+class Sampler:
+    """`echo_time`, in ms, scales the field from the `usual_echo_time` of the model's training data."""
+
+    def __init__(
+        self,
+        representation: Representation,
+        echo_time: float | None,
+        usual_echo_time: float | None,
+        trained_echo_times: Sequence[float],
+        anatomy: str,
+        model: str,
+    ) -> None:
+        self.is_field, self.scale = representation.is_field, 1.0
+        if echo_time is not None:
+            require_number("echo_time, in ms,", echo_time, 0.1, 500)
+            if usual_echo_time is None or not self.is_field:
+                raise MrsynthError("echo_time needs a model that draws a field, and that learnt from known echo times.")
+            self.scale = echo_time / usual_echo_time
+        self.provenance: dict[str, Any] = {
+            "model": model,
+            "echo_time_ms": echo_time,
+            "trained_anatomy": anatomy,
+            "trained_echo_times_ms": list(trained_echo_times),
+        }
+
+    def phase(self, job: Job, key: int | str) -> Tensor:
+        """One sample of a job that has been through the generator, as (slices, rows, columns)."""
+        scan, drawn = job["scan"], job["pred"][list(job["outputs"]).index(key)]
+        if self.is_field:
+            drawn = joined(drawn, job["working"], scan.slicing.spacing[0])
+        return self.observed(
+            drawn, scan.magnitude, scan.noise, job["streams"][key], job["like"] if key == ENCODED else None
+        )
+
+    def observed(
+        self,
+        drawn: Tensor,
+        magnitude: Tensor,
+        noise: float,
+        generator: torch.Generator,
+        like: tuple[Tensor, Tensor] | None = None,
+    ) -> Tensor:
+        """Bring slices to the magnitude's matrix. A field also gets an offset and noise, and is wrapped.
+
+        The offset is random, or fits `like`: measured phase, and where it was measured.
+        """
+        if not self.is_field:
+            return torch.atan2(resize(drawn.sin(), magnitude.shape[1:]), resize(drawn.cos(), magnitude.shape[1:]))
+        field = resize(self.scale * drawn, magnitude.shape[1:])
+        if like is None:
+            offset = TURN * torch.rand((), generator=generator)
+        else:
+            offset = mean_angle(like[0] - field, tissue_weight(magnitude) * like[1], (0, 1, 2))
+        return wrap(phase_noise(magnitude, noise, generator).add_(field).add_(offset))
 
 
 def joined(field: Tensor, magnitude: Tensor, thickness: float) -> Tensor:
@@ -22,18 +85,3 @@ def joined(field: Tensor, magnitude: Tensor, thickness: float) -> Tensor:
     drawn = magnitude.any((1, 2), keepdim=True) + 1e-6
     sums, counts = (gaussian_filter1d(x.numpy(), SMOOTHING / thickness, axis=0) for x in (field * drawn, drawn))
     return torch.from_numpy(sums / counts)
-
-
-def observed(
-    field: Tensor, scan: Scan, noise: float, generator: torch.Generator, like: tuple[Tensor, Tensor] | None = None
-) -> Tensor:
-    """The phase that a scanner would record of a field: on the scan's grid, with an offset and noise, and wrapped.
-
-    The offset is random, or fits `like`: measured phase, and where it was measured.
-    """
-    field = resize(field, scan.slicing.shape[1:])
-    if like is None:
-        offset = TURN * torch.rand((), generator=generator)
-    else:
-        offset = mean_angle(like[0] - field, tissue_weight(scan.magnitude) * like[1], (0, 1, 2))
-    return wrap(phase_noise(scan.magnitude, noise, generator).add_(field).add_(offset))

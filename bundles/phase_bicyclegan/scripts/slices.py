@@ -11,30 +11,27 @@ import torch
 from torch import Tensor
 
 from mrsynth.errors import MrsynthError, require_number
-from mrsynth.geometry import Slicing
-from mrsynth.phase_units import echo_time
 from mrsynth.physics import noise_level, steps, wrap
-from mrsynth.subjects import Subject
 from mrsynth.training.stage import Batch
 from mrsynth.training.store import Store
-from mrsynth.volumes import read_grid
 
+from .pairs import Pair
 from .preparation import TISSUE, Scan
 
 MAX_STEP = 0.4
 """In radians a pixel. Where the typical step is larger, wraps are too dense to tell from noise."""
 
 
-def usual_matrix(pairs: Sequence[Subject], plane: str | None) -> int:
+def usual_matrix(pairs: Sequence[Pair], plane: str | None) -> int:
     """The median of the slices' longer sides, as a multiple of 16 from 64 to 256."""
-    sides = [Slicing.of(read_grid(pair.scans["magnitude"]), plane).shape[1:].max() for pair in pairs]
+    sides = [pair.longer_side(plane) for pair in pairs]
     return int(np.clip(16 * np.rint(np.median(sides) / 16), 64, 256))
 
 
 class Slices:
     """Draws each person equally often, however many runs and echoes were acquired of them."""
 
-    def __init__(self, data: Sequence[Subject], matrix: int, plane: str | None, scratch: str, batch_size: int) -> None:
+    def __init__(self, data: Sequence[Pair], matrix: int, plane: str | None, scratch: str, batch_size: int) -> None:
         require_number("matrix", matrix, 64, 1024, whole=True)
         require_number("batch_size", batch_size, 1, whole=True)
         self.data, self.matrix, self.plane = data, matrix, plane
@@ -45,7 +42,7 @@ class Slices:
 
     def facts(self) -> dict[str, Any]:
         used = (pair for pair, slices in zip(self.data, self.store, strict=True) if len(slices))
-        times = [time for pair in used if (time := echo_time(pair.scans["phase"]))]
+        times = [time for pair in used if (time := pair.echo_time())]
         usual = round(float(np.median(times)), 3) if times else None
         return {"matrix": self.matrix, "trained_echo_times": sorted(set(times)), "usual_echo_time": usual}
 
@@ -61,7 +58,7 @@ class Slices:
             if len(slices):
                 people[pair.person].append(slices)
         if not people:
-            raise MrsynthError(f"{self.data[0].scans['phase']} and its like show no phase in tissue, only noise.")
+            raise MrsynthError(f"{self.data[0].name} and its like show no phase in tissue, only noise.")
         return list(people.values())
 
     def draw(self, seed: int) -> Batch:
@@ -75,9 +72,10 @@ class Slices:
         noise = torch.tensor([noise_level(image, image > TISSUE) for image in magnitude])
         return {"magnitude": magnitude, "phase": phase, "weight": weight, "noise": noise.view(-1, 1, 1, 1)}
 
-    def _prepare(self, pair: Subject) -> Tensor:
-        scan = Scan.read(pair.scans["magnitude"], self.plane)
-        slices = scan.example(*scan.read_phase(pair.scans["phase"]), self.matrix)
+    def _prepare(self, pair: Pair) -> Tensor:
+        magnitude, phase = pair.sources()
+        scan = Scan.read(magnitude, self.plane)
+        slices = scan.example(*scan.read_phase(phase), self.matrix)
         tissue = slices[:, 2:] > 0.5
         typical_step = torch.where(tissue, wrap(steps(slices[:, 1:2])).abs(), torch.nan).flatten(1).nanmedian(1).values
-        return slices[(tissue.float().mean((1, 2, 3)) > 0.02) & (typical_step < MAX_STEP)]
+        return slices[(tissue.float().mean((1, 2, 3)) > 0.02) & (typical_step < MAX_STEP)].half()

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from ignite.engine import Events
 from torch import Tensor, nn
 
-from mrsynth.errors import require_choice, require_number
+from mrsynth.errors import MrsynthError, require_choice, require_number
 from mrsynth.hardware import place
 from mrsynth.physics import phase_noise
 from mrsynth.progress import log
@@ -22,6 +22,8 @@ from .representations import Representation
 
 COLLAPSED = 0.25
 """In radians. Samples closer than this are the same phase to a reconstructor."""
+DIVERGED = 10
+"""A reconstruction loss several times that of drawing no field at all for pure noise."""
 
 
 class BicycleGan(Method):
@@ -104,13 +106,17 @@ class BicycleGan(Method):
         return self.representation.view(phase, magnitude, weight).contiguous(memory_format=torch.channels_last)
 
 
-class CollapseWarning:
-    """Says so when z has stopped having an effect, after any epoch and at the end."""
+class Watch:
+    """After each epoch and at the end: stops a run that has diverged, and says when z has stopped having an effect."""
 
     def attach(self, engine: Any) -> None:
         engine.add_event_handler(Events.EPOCH_COMPLETED | Events.TERMINATE, self)
 
     def __call__(self, engine: Any) -> None:
+        if engine.state.metrics["reconstruction"] > DIVERGED:
+            raise MrsynthError(
+                "Training diverged, and no model was written. Lower learning_rate or adversarial_weight."
+            )
         spread = engine.state.metrics["diversity"]
         if spread < COLLAPSED:
             log.warning(

@@ -1,34 +1,22 @@
 """The demo: both shipped models on a simulated head, as one self-contained page."""
 
-import base64
-import io
-from dataclasses import dataclass
-from importlib.resources import files
 from pathlib import Path
 
-import jinja2
 import nibabel as nib
 import numpy as np
-from matplotlib.image import imsave
 
 from ..errors import MrsynthError
-from ..files import write_text
 from ..progress import log
+from ..reports.pages import Picture, write_page
 from ..verbs import sample_phase, synthesize_contrast
 from ..volumes import write_image
 from .head import simulate_head
 
 TITLE = "mrsynth demo"
+TEMPLATE = Path(__file__).with_name("page.html")
 PHASE_SAMPLES = 3
 CUTS = {"axial": (2, 95), "coronal": (1, 112)}
 """The axis and index of each picture. Both cut through the simulated lesion."""
-
-
-@dataclass(frozen=True)
-class Picture:
-    caption: str
-    png: str
-    """In base 64."""
 
 
 def write_demo(folder: Path) -> Path:
@@ -37,7 +25,7 @@ def write_demo(folder: Path) -> Path:
     is_ours = page.is_file() and f"<title>{TITLE}</title>".encode() in page.read_bytes()
     if not is_ours and (page.exists() or any(folder.glob("simulated_*"))):
         raise MrsynthError(f"{folder} holds files that the demo would replace. Choose another folder with --out.")
-    write_text(page, _render(contrast=[], phase=[]))
+    write_page(page, TEMPLATE, title=TITLE)
 
     log.info("Simulating a head")
     head = simulate_head()
@@ -57,7 +45,7 @@ def write_demo(folder: Path) -> Path:
         "T2, held back": head["t2"],
     }
     phase = {"Magnitude, given": head["t1ce"], **{f"Phase {index}": image for index, image in enumerate(phases)}}
-    write_text(page, _render(contrast=_pictures(contrast), phase=_pictures(phase)))
+    write_page(page, TEMPLATE, title=TITLE, contrast=_pictures(contrast), phase=_pictures(phase))
     return page
 
 
@@ -67,14 +55,6 @@ def _pictures(images: dict[str, nib.Nifti1Image]) -> list[Picture]:
     for plane, (axis, index) in CUTS.items():
         for caption, image in images.items():
             pixels = image.get_fdata(dtype=np.float32).take(index, axis).T
-            is_phase = caption.startswith("Phase")
-            low, high = (-np.pi, np.pi) if is_phase else (0, float(np.percentile(pixels, 99.7)))
-            png = io.BytesIO()
-            imsave(png, pixels, low, high, "twilight" if is_phase else "gray", format="png", origin="lower")
-            pictures.append(Picture(f"{caption} ({plane})", base64.b64encode(png.getvalue()).decode()))
+            draw = Picture.of_phase if caption.startswith("Phase") else Picture.of_magnitude
+            pictures.append(draw(f"{caption} ({plane})", pixels))
     return pictures
-
-
-def _render(**sections: list[Picture]) -> str:
-    template = files(__package__).joinpath("page.html").read_text(encoding="utf-8")
-    return jinja2.Template(template, autoescape=True).render(title=TITLE, **sections)

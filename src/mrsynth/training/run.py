@@ -56,9 +56,10 @@ class Run:
     def finish(self, networks: Mapping[str, nn.Module], facts: dict[str, Any], record: dict[str, Any]) -> None:
         """Write the bundle. `facts` are config values learnt from the data; `record` describes the training."""
         configs = self._configs(facts, record)
-        for name in ("LICENSE", "configs/logging.conf", "configs/paper.json"):
-            with replacing(self.folder / name) as partial:
-                shutil.copyfile(self.origin / name, partial)
+        for path in (self.origin / "LICENSE", *(self.origin / "configs").iterdir()):
+            if path.name not in configs:
+                with replacing(self.folder / path.relative_to(self.origin)) as partial:
+                    shutil.copyfile(path, partial)
         for name, config in configs.items():
             write_json(self.folder / "configs" / name, config)
         write_text(self.folder / "docs/README.md", _model_card(configs["metadata.json"]))

@@ -1,0 +1,1 @@
+"""Self-contained pages of pictures, and tables for spreadsheets."""

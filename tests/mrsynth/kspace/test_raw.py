@@ -1,0 +1,96 @@
+"""On simulated files in SKM-TEA's and fastMRI's layouts. No real one was at hand."""
+
+import json
+import tracemalloc
+
+import h5py
+import numpy as np
+import pytest
+import torch
+from helpers import QUICK, voxels, wrap
+
+import mrsynth
+from mrsynth.kspace.fourier import encode, fft2c, ifft2c
+from mrsynth.kspace.raw import RawPart
+from phase_bicyclegan.scripts.pairs import find_pairs
+
+
+@pytest.fixture(scope="module")
+def truth(head):
+    return mrsynth.simulate_kspace(head["t1"], 1, coils=4, snr="inf")[0]
+
+
+def write_skm_tea(path, echoes, maps, *, target):
+    """`echoes` is (echo, x, y, z) and `maps` (x, coil, y, z). Only y and z are transformed."""
+    with h5py.File(path, "w") as file:
+        file["kspace"] = encode(echoes, maps).permute(1, 3, 4, 0, 2).numpy()
+        file["maps"] = maps.permute(0, 2, 3, 1)[..., None].numpy()
+        if target:
+            file["target"] = echoes.permute(1, 2, 3, 0)[..., None].numpy()
+
+
+def write_oversampled_fastmri(path, truth, **datasets):
+    _, _, readout, lines = truth.shape
+    size = f"<matrixSize><x>{readout}</x><y>{lines}</y></matrixSize>"
+    size += f"<fieldOfView_mm><x>{2 * readout}</x><y>{3 * lines}</y></fieldOfView_mm>"
+    coils = torch.nn.functional.pad(ifft2c(truth.kspace), [0, 0, 30, 30])
+    path.parent.mkdir(exist_ok=True)
+    with h5py.File(path, "w") as file:
+        file["ismrmrd_header"] = f'<h xmlns="http://www.ismrm.org/ISMRMRD"><reconSpace>{size}</reconSpace></h>'.encode()
+        file.update(kspace=fft2c(coils).numpy(), **datasets)
+
+
+def as_complex(part):
+    magnitude, phase = part.read()
+    return (voxels(magnitude) * np.exp(1j * voxels(phase))).T
+
+
+@pytest.mark.parametrize("target", [True, False])
+def test_skm_tea_gives_both_echoes_from_its_hybrid_axes(truth, tmp_path, target):
+    echoes = torch.stack([truth.image, 0.5j * truth.image.conj()])
+    write_skm_tea(tmp_path / "MTR_001.h5", echoes, truth.maps, target=target)
+    parts = RawPart.all_of(tmp_path / "MTR_001.h5")
+    np.testing.assert_allclose([as_complex(part) for part in parts], echoes, atol=1e-3)
+
+
+def test_fastmri_is_cropped_and_keeps_the_objects_phase(truth, tmp_path):
+    write_oversampled_fastmri(tmp_path / "file1.h5", truth)
+    (part,) = RawPart.all_of(tmp_path / "file1.h5")
+    assert part.pixel == (2, 3)
+    made, true = as_complex(part), truth.image.numpy()
+    inside = np.abs(true) > 0.4 * np.abs(true).max()
+    assert np.abs(np.abs(made) / np.abs(true).clip(min=1e-9) - 1)[inside].mean() < 0.02
+    # What is left is a coil's smooth phase: its steps are small beside the object's.
+    both = inside[:, 1:] & inside[:, :-1]
+    left, own = (np.abs(wrap(np.diff(np.angle(image), axis=1)))[both] for image in (made * true.conj(), true))
+    assert np.median(left) < 0.4 * np.median(own)
+
+
+def test_a_long_scan_is_never_loaded_whole(tmp_path):
+    with h5py.File(tmp_path / "MTR_001.h5", "w") as file:
+        file.create_dataset("kspace", (512, 32, 32, 2, 8), np.complex64)
+        file.create_dataset("maps", (512, 32, 32, 8, 1), np.complex64)
+    parts = RawPart.all_of(tmp_path / "MTR_001.h5")
+    assert sorted((part.echo, index) for part in parts for index in part.slices) == list(np.ndindex(2, 512))
+    tracemalloc.start()
+    parts[0].read()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 512 * 32 * 32 * 2 * 8 * 8 / 20
+
+
+def test_training_and_evaluation_read_both_layouts(truth, tmp_path):
+    for split in ("train", "val"):
+        write_oversampled_fastmri(tmp_path / f"multicoil_{split}/file.h5", truth)
+    write_skm_tea(tmp_path / "multicoil_train/MTR_001.h5", torch.stack([truth.image] * 2), truth.maps, target=False)
+    assert [pair.split for pair in find_pairs(tmp_path)] == ["train", "train", "train", "val"]
+    run = mrsynth.train("phase", tmp_path, tmp_path / "run", **QUICK["phase"])
+    assert json.loads((run / "configs/metadata.json").read_text())["training"]["subjects"] == 2
+    scores = mrsynth.evaluate_phase(tmp_path, tmp_path / "report", split="val", fid=False)
+    assert scores["encoded_error"] < scores["random_error"]
+
+
+def test_undersampled_kspace_is_refused(truth, tmp_path):
+    write_oversampled_fastmri(tmp_path / "file1.h5", truth, mask=np.arange(truth.shape[3]) % 4 == 0)
+    with pytest.raises(mrsynth.MrsynthError, match=r"file1\.h5 is undersampled"):
+        mrsynth.train("phase", tmp_path, tmp_path / "run")
