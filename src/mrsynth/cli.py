@@ -51,7 +51,7 @@ def contrast(
     out: Annotated[Path, Option(help="The file to write; for DATA, the folder.")],
     data: Annotated[Path | None, Argument(metavar="[DATA]", help="A folder of subjects.")] = None,
     inputs: Annotated[list[str] | None, Option("--input", metavar="CONTRAST=PATH", help="A scan. Repeatable.")] = None,
-    target: Annotated[str | None, Option(help="The contrast to make. Default for DATA: all missing ones.")] = None,
+    target: Annotated[list[str] | None, Option(help="What to make. For DATA: several, or all missing ones.")] = None,
     sources: Annotated[str | None, Option(metavar="A,B", help="For DATA, the contrasts to start from.")] = None,
     model: Model = None,
     plane: Plane = None,
@@ -64,7 +64,9 @@ def contrast(
         raise MrsynthError("Give either a folder of subjects, or one subject's scans as --input CONTRAST=PATH.")
     scans: Any = data or {name: Path(path).expanduser() for name, path in _pairs(inputs, "--input").items()}
     settings = _given(sources=sources, plane=plane, device=device, precision=precision)
-    made = verbs.synthesize_contrast(scans, target, out=out, model=model, overwrite=overwrite, **settings)
+    made = verbs.synthesize_contrast(
+        scans, ",".join(target) if target else None, out=out, model=model, overwrite=overwrite, **settings
+    )
     _print_paths(made if data else [made])
 
 

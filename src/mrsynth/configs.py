@@ -52,7 +52,9 @@ def check_bundle(bundle_root: str | Path, bundle: str) -> None:
     """Refuse a folder that holds another kind of bundle, or one from a later release."""
     metadata = read_config(bundle_root, "metadata.json")
     if metadata.get("name") != bundle:
-        raise MrsynthError(f"{bundle_root} holds {metadata.get('name')}. Give a {bundle} model.")
+        raise MrsynthError(
+            f"{bundle_root} holds {metadata.get('name')}. Give a {bundle} model, or use this one's own configs."
+        )
     if metadata.get("format_version") != FORMAT_VERSION:
         raise MrsynthError(
             f"{bundle_root} has format {metadata.get('format_version')}, and this release reads format "

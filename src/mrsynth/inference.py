@@ -54,7 +54,9 @@ def protect(jobs: list[Job], inputs: Iterable[object], overwrite: bool, *, skip_
                 del job["outputs"][key]
                 done += 1
     if done:
-        log.info("Keeping %d outputs that exist already. --overwrite makes them again.", done)
+        log.info(
+            "Keeping %d outputs that exist already, whatever settings made them. --overwrite makes them again.", done
+        )
     return [job for job in jobs if job["outputs"]]
 
 
@@ -74,7 +76,7 @@ class Synthesizer(Evaluator):
         self.dataset, self.network, self.inferer, self.postprocessing = dataset, network, inferer, postprocessing
         self.logger.disabled = True  # Ignite would print each error a second time.
         self.results: list[Any] = []
-        self.failures: dict[str, MrsynthError] = {}
+        self.failures: dict[str, str] = {}
 
     def run(self, global_epoch: int = 1) -> list[Any]:  # type: ignore[override]
         """Returns the results of all jobs, in order."""
@@ -85,20 +87,22 @@ class Synthesizer(Evaluator):
             super().run(global_epoch)
         names = {job["name"] for job in self.dataset.data}
         if self.failures and len(names) == 1:
-            raise next(iter(self.failures.values()))
+            raise MrsynthError(*self.failures.values())
         if self.failures:
             causes = "".join(f"\n  {name}: {error}" for name, error in self.failures.items())
             raise MrsynthError(f"{len(self.failures)} of {len(names)} inputs failed; the others are done.{causes}")
         return self.results
 
     def _iteration(self, engine: Any, batchdata: Any) -> Job:
+        """Only results and messages outlive a job, so that memory does not grow with the folder."""
+        name, results = self.dataset.data[batchdata]["name"], []
         try:
             with unwrapped_errors(), torch.no_grad():
                 job = self.dataset[batchdata]
                 job["pred"] = self.inferer(job.pop("image")[None], self.network, **job.get("inferer_arguments", {}))[0]
-                self.results += self.postprocessing(job)["results"]
+                results = self.postprocessing(job)["results"]
         except MrsynthError as error:
-            job = self.dataset.data[batchdata]
-            self.failures[job["name"]] = error.with_traceback(None)
+            self.failures[name] = str(error)
+        self.results += results
         self.bar.advance(self.bar.task_ids[0])
-        return job
+        return {"name": name, "results": results}

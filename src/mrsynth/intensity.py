@@ -1,8 +1,12 @@
 """What the intensities of a magnitude image mean."""
 
+from pathlib import Path
+
 import numpy as np
 
 from .errors import MrsynthError
+from .names import magnitude_names, stem
+from .phase_units import wraps
 from .volumes import Volume
 
 
@@ -18,4 +22,6 @@ def signal_values(volume: Volume) -> np.ndarray:
             f"{volume.grid.name} has many negative values, as CT, phase and z-scored images do. "
             "Give the MR magnitude as it was acquired."
         )
+    if magnitude_names(stem(Path(volume.grid.name))) and wraps(volume.voxels, volume.voxels > 0):
+        raise MrsynthError(f"{volume.grid.name} is named as phase, and wraps as phase does. Give its magnitude.")
     return positive

@@ -34,7 +34,7 @@ def to_radians(phase: Volume, tissue: Tensor) -> Tensor:
     for first, last, zero in STORED_RANGES:
         if max(abs(low - first), abs(high - last)) < 0.02 * (last - first):
             return wrap((stored - zero) * (TURN / (last - first)))
-    if _wraps(stored, tissue, span):
+    if wraps(stored, tissue):
         return wrap((stored - (low + high) / 2) * (TURN / span))
     if span > 0.05 and low >= -math.pi and high <= math.pi:
         return stored
@@ -64,7 +64,7 @@ def echo_time(phase: Path) -> float | None:
         raise MrsynthError(f"{sidecar} is not a BIDS sidecar with EchoTime in seconds ({error}).") from error
 
 
-def _wraps(stored: Tensor, tissue: Tensor, span: float) -> bool:
+def wraps(stored: Tensor, tissue: Tensor) -> bool:
     """Whether neighbours in tissue jump across the whole range, which must then be one turn."""
-    inside = torch.where(tissue, stored, torch.nan)
+    inside, span = torch.where(tissue, stored, torch.nan), stored.max() - stored.min()
     return sum(int((inside.diff(dim=axis).abs() > 0.9 * span).sum()) for axis in range(3)) >= 8

@@ -5,14 +5,17 @@ import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from itertools import takewhile
 from pathlib import Path
 from typing import TypeVar
 
 from .errors import MrsynthError
 from .names import LABELS, OTHER_NAMES, VOLUME_SUFFIX, contrast_name, magnitude_names, split_name, stem
+from .progress import log
 from .volumes import is_synthetic
 
 SPLITS = ("train", "val", "test")
+BIDS_SESSION = re.compile(r"sub-[a-zA-Z0-9]+(_ses-[a-zA-Z0-9]+)?(?=_)")
 COHORT = 20
 """Folders that hold more examinations than this, on average, are cohorts such as HGG and LGG rather than people."""
 
@@ -48,7 +51,10 @@ def acquired_volumes(data: str | Path | None) -> tuple[Path, list[Path]]:
     root = data_folder(data)
     paths = list(filter(is_acquired, visible_files(root)))
     if not paths:
-        raise MrsynthError(f"No subjects found in {root}. Expected NIfTI files such as SUBJECT/SUBJECT_t1.nii.gz.")
+        raise MrsynthError(
+            f"No subjects found in {root}. Expected NIfTI files such as SUBJECT/SUBJECT_t1.nii.gz; "
+            "labels and mrsynth's own outputs do not count."
+        )
     return root, paths
 
 
@@ -59,19 +65,26 @@ def find_subjects(data: str | Path | None) -> list[Subject]:
     for path in paths:
         if magnitude_names(stem(path)):
             continue
-        prefix, contrast = split_name(stem(path))
-        if contrast not in OTHER_NAMES and contrast_name(path.parent.name) in OTHER_NAMES:
-            prefix, contrast = stem(path), contrast_name(path.parent.name)  # as in T2/SUBJECT.nii.gz
-        # A folder named after the contrast, such as IXI-T2, does not tell subjects apart.
-        parts = [part for part in path.relative_to(root).parent.parts if split_name(part)[1] != contrast]
-        if prefix and parts[-1:] != [prefix]:
-            parts.append(prefix)
-        name = Path(*parts or [root.resolve().name])
-        scans = subjects.setdefault(name, Subject(name)).scans
-        if contrast in scans:
-            raise MrsynthError(f"{scans[contrast]} and {path} are both the {contrast} of one subject. Keep one.")
-        scans[contrast] = path
+        name, contrast = _subject_and_contrast(root, path)
+        first = subjects.setdefault(name, Subject(name)).scans.setdefault(contrast, path)
+        if first != path:
+            if not BIDS_SESSION.match(path.name):
+                raise MrsynthError(f"{first} and {path} are both the {contrast} of one subject. Keep one.")
+            log.warning("Leaving out %s: %s is the %s of that session.", path, first.name, contrast)
     return assign_splits(list(subjects.values()))
+
+
+def _subject_and_contrast(root: Path, path: Path) -> tuple[Path, str]:
+    prefix, contrast = split_name(stem(path))
+    if contrast not in OTHER_NAMES and contrast_name(path.parent.name) in OTHER_NAMES:
+        prefix, contrast = stem(path), contrast_name(path.parent.name)  # as in T2/SUBJECT.nii.gz
+    # A folder named after the contrast, such as IXI-T2, does not tell subjects apart.
+    parts = [part for part in path.relative_to(root).parent.parts if split_name(part)[1] != contrast]
+    if session := BIDS_SESSION.match(path.name):
+        prefix, parts = session[0], list(takewhile(lambda part: not part.startswith("sub-"), parts))
+    if prefix and parts[-1:] != [prefix]:
+        parts.append(prefix)
+    return Path(*parts or [root.resolve().name]), contrast
 
 
 def split_of(folder: str) -> str:

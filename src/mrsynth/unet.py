@@ -7,6 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from .errors import MrsynthError, require_number
+
 
 class Residual(nn.Module):
     """Two convolutions around a skip, which start as the identity and so need no normalisation."""
@@ -55,6 +57,10 @@ class HalfResolutionUNet(nn.Module):
 
     def __init__(self, channels: int, widths: Sequence[int], conditions: int = 0) -> None:
         super().__init__()
+        if not isinstance(widths, list | tuple) or not widths:
+            raise MrsynthError(f"widths must be a list of channel counts, such as [32,48,64], not {widths!r}.")
+        for width in widths:
+            require_number("Each of widths", width, 1, 4096, whole=True)
         self.multiple = 2 ** len(widths)
         stem = Down(channels, widths[0], conditions, kernel=4)
         self.downs = nn.ModuleList([stem, *(Down(a, b, conditions, kernel=2) for a, b in pairwise(widths))])

@@ -159,6 +159,8 @@ def train(kind: str, data: Location, out: Location, *, overlays: Sequence[Locati
     require_choice("kind", kind, tuple(BUNDLES))
     root = shipped_bundle(kind)
     extra = [root / "configs/paper.json" if overlay == "paper" else Path(overlay) for overlay in overlays]
+    if missing := [path for path in extra if not path.is_file()]:
+        raise MrsynthError(f"The overlay {missing[0]} is not a file. Give a config, or paper.")
     _run(kind, root, [root / "configs/train.json", *extra], settings | {"dataset_dir": data, "output_dir": out})
     return Path(out)
 

@@ -70,6 +70,8 @@ def test_the_papers_setting_makes_one_target_from_two_sources(data, head, tmp_pa
     run = mrsynth.train("contrast", data["contrast"], tmp_path, overlays=["paper"], **QUICK["contrast"])
     network = json.loads((run / "configs/inference.json").read_text())["network_def"]
     assert (network["contrasts"], network["slices"]) == (["flair", "t1ce", "t2"], 1)
+    again = mrsynth.train("contrast", data["contrast"], tmp_path / "again", overlays=[run / "configs/train.json"])
+    assert (again / "models/model.pt").read_bytes() == (run / "models/model.pt").read_bytes()
     made = mrsynth.synthesize_contrast({"t1ce": head["t1ce"], "flair": head["flair"]}, model=run)
     assert isinstance(made, nib.Nifti1Image)
     assert made.shape == head["t2"].shape

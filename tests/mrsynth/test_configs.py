@@ -20,6 +20,8 @@ def test_text_stays_text(text):
         ({"minuts": 1}, "no setting minuts. Did you mean minutes"),
         ({"network_def#width": [8]}, "no setting network_def#width. Did you mean widths"),
         ({"train#handler": []}, "no setting train#handler. Did you mean handlers"),
+        ({"network_def#widths": "8,16"}, "widths must be a list"),
+        ({"overlays": ["papr"]}, "papr is not a file. Give a config, or paper"),
         ({"minutes": "ten"}, "minutes must be a number"),
         ({"overwrite": "false"}, "overwrite must be one of True, False"),
         ({"precision": "half"}, "precision must be one of"),

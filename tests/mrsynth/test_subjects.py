@@ -24,7 +24,11 @@ def folder_of(root, names):
         (["B_1/B_1_t1ce.nii.gz", "B_1/B_1_flair.nii.gz", "B_1/B_1_seg.nii.gz"], {"B_1": {"t1ce", "flair"}}),
         (["G-01/G-01-t1n.nii.gz", "G-01/G-01-t1c.nii.gz", "G-01/G-01-t2f.nii.gz"], {"G-01": {"t1", "t1ce", "flair"}}),
         (["IXI-PD/IXI002-Guys-PD.nii.gz", "IXI-MRA/IXI002-Guys-MRA.nii.gz"], {"IXI002-Guys": {"pd", "mra"}}),
-        (["sub-1/anat/sub-1_T1w.nii", "sub-1/anat/sub-1_ce-gad_T1w.nii"], {"sub-1/anat/sub-1": {"t1", "t1ce"}}),
+        (["sub-1/anat/sub-1_T1w.nii", "sub-1/anat/sub-1_ce-gad_T1w.nii"], {"sub-1": {"t1", "t1ce"}}),
+        (
+            [f"sub-1/ses-a/anat/sub-1_ses-a_{rest}.nii" for rest in ("run-1_T1w", "run-2_T1w", "acq-tse_FLAIR")],
+            {"sub-1_ses-a": {"t1", "flair"}},
+        ),
         (["a/T1_POST.NII", "a/CT.nii", "a/._CT.nii", "b/t2-flair.nii"], {"a": {"t1ce", "ct"}, "b": {"flair"}}),
         (["a/study1_T1W.nii", "b/study1_T1W.nii"], {"a/study1": {"t1"}, "b/study1": {"t1"}}),
         (["T1/anna.nii", "T2/anna.nii", "T1/ben.nii", "T2/ben.nii"], {"anna": {"t1", "t2"}, "ben": {"t1", "t2"}}),

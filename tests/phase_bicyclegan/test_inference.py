@@ -107,3 +107,9 @@ def test_a_folder_gets_samples_of_its_magnitudes_alone(head, tmp_path):
     assert sample_phase(tmp_path, 1, out=tmp_path) == []
     made = {str(path.relative_to(tmp_path)) for path in tmp_path.rglob("*.nii.gz")}
     assert made == {"a/x_part-mag_GRE_phase-0.nii.gz", "b/t1_phase-0.nii.gz"}
+
+
+def test_unsigned_phase_is_not_taken_for_a_magnitude(head, tmp_path):
+    with pytest.raises(MrsynthError, match="Give its magnitude"):
+        sample_phase(save(tmp_path / "scan_ph.nii", 2048 + smooth_phase((40, 40, 3)) * 2047 / np.pi))
+    assert len(sample_phase(save(tmp_path / "arterial_phase.nii", voxels(head["t1"])), 1)) == 1

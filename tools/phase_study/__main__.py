@@ -32,7 +32,7 @@ def main(
     data: Path,
     out: Annotated[Path, typer.Option(help="Holds the models, one file for each finished row, and the report.")],
     minutes: Annotated[float, typer.Option(help="To train each phase model.")] = 4,
-    steps: Annotated[int, typer.Option(help="To train each VarNet.")] = 800,
+    steps: Annotated[int, typer.Option(help="To train each VarNet.")] = 600,
     only: Annotated[list[str] | None, typer.Option(help="Just this phase, to share the study among processes.")] = None,
 ) -> None:
     """Run the study on DATA, which needs train, val and test splits. Finished rows are skipped."""

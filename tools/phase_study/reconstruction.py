@@ -17,6 +17,7 @@ from mrsynth.files import replacing
 from mrsynth.hardware import choose_device
 from mrsynth.kspace.coils import LoopArray
 from mrsynth.kspace.encoding import Encoding
+from mrsynth.kspace.fourier import combine, encode
 from mrsynth.progress import progress_bar
 from mrsynth.seeds import derive_seed, random_stream
 from mrsynth.subjects import SPLITS, in_split
@@ -29,8 +30,20 @@ from phase_bicyclegan.scripts.slices import Slices, usual_matrix
 COILS, SNR, LEARNING_RATE = 4, 40, 6e-3
 
 
+def sense(kspace: Tensor, mask: Tensor, maps: Tensor, iterations: int = 15) -> Tensor:
+    """The least-squares image, by Nesterov's accelerated gradient descent."""
+    image = previous = combine(kspace, maps)
+    for step in range(iterations):
+        ahead = image + step / (step + 3) * (image - previous)
+        previous, image = image, ahead - combine(encode(ahead, maps) * mask - kspace, maps)
+    return image
+
+
 class VarNet(nn.Module):
-    """Four of fastMRI's cascades. They are given the true maps: a sensitivity U-Net needs far longer training."""
+    """Four of fastMRI's cascades. They get the true maps, and start from SENSE.
+
+    Minutes of training are too few to learn maps or unfolding: without this start, they end below plain SENSE.
+    """
 
     def __init__(self) -> None:
         super().__init__()
@@ -42,10 +55,11 @@ class VarNet(nn.Module):
     def forward(self, example: dict[str, Any]) -> Tensor:
         """The magnitude (rows, columns) of an undersampled example."""
         device = next(self.parameters()).device
-        acquired, maps = (torch.view_as_real(example[name])[None].to(device) for name in ("masked_kspace", "maps"))
-        kspace, mask = acquired, example["mask"].view(1, 1, 1, -1, 1).to(device)
+        acquired, mask, maps = (example[name].to(device) for name in ("masked_kspace", "mask", "maps"))
+        kspace = encode(sense(acquired, mask, maps), maps)
+        kspace, acquired, maps = (torch.view_as_real(values)[None] for values in (kspace, acquired, maps))
         for cascade in self.cascades:
-            kspace = cascade(kspace, acquired, mask, maps)
+            kspace = cascade(kspace, acquired, mask.view(1, 1, 1, -1, 1), maps)
         return fastmri.rss_complex(fastmri.ifft2c(kspace), dim=1)[0]
 
 

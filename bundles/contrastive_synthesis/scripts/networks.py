@@ -25,7 +25,7 @@ class SynthesisNetwork(nn.Module):
     def __init__(self, contrasts: Sequence[str], slices: int, widths: Sequence[int]) -> None:
         super().__init__()
         require_choice("slices", slices, (1, 3, 5, 7, 9))
-        self.contrasts, self.slices, self.widths = list(contrasts), slices, list(widths)
+        self.contrasts, self.slices, self.widths = list(contrasts), slices, widths
         self.unet = HalfResolutionUNet(len(contrasts) * (slices + 1), widths, conditions=len(contrasts))
         self.head = nn.Conv2d(widths[0], 4 * len(contrasts), 3, padding=1)
         nn.init.zeros_(self.head.weight)

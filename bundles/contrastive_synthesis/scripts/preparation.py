@@ -9,10 +9,12 @@ import torch
 from scipy import ndimage
 from torch import Tensor
 
-from mrsynth.errors import MrsynthError
+from mrsynth.errors import MrsynthError, require_number
 from mrsynth.geometry import Slicing, bounding_box, resample, resize
 from mrsynth.intensity import signal_values
 from mrsynth.volumes import Source, Volume, read_grid, read_volume
+
+from .tasks import parse_names
 
 FLOOR = 1e-3
 """The least value inside the head. Zero is kept for the background, and for contrasts that are missing."""
@@ -35,7 +37,9 @@ class Preparation:
     """`pixel` is the model's pixel size in mm. Contrasts in `hounsfield` keep their absolute scale."""
 
     def __init__(self, contrasts: Sequence[str], pixel: float, hounsfield: Sequence[str], plane: str | None) -> None:
-        self.contrasts, self.pixel, self.hounsfield, self.plane = list(contrasts), pixel, hounsfield, plane
+        require_number("pixel", pixel, 0.001)
+        self.contrasts, self.pixel, self.plane = list(contrasts), pixel, plane
+        self.hounsfield = parse_names(hounsfield)
 
     def prepare(self, scans: Mapping[str, Source]) -> tuple[Tensor, Placement]:
         """The scans as (contrasts, slices, rows, columns) on the first one's grid, cropped to the head."""

@@ -44,6 +44,12 @@ class Receiver:
         if self.file and coils not in (None, self.file.coils):
             raise MrsynthError(f"{path} has {self.file.coils} coils, not {coils}. Leave coils out.")
 
+    def protect(self, output: Path) -> None:
+        """Refuse an output that would replace the file of maps, itself or by the `_maps` that BART files come with."""
+        given, written = self.file and self.file.path.resolve(), output.resolve()
+        if given and (given.parent, given.stem.removesuffix("_maps")) == (written.parent, written.stem):
+            raise MrsynthError(f"{given} is an input. Choose another folder for the output.")
+
     def encoding(self, scan: Scan) -> Encoding:
         return Encoding.of(scan.slicing, self.phase_encode)
 
@@ -106,6 +112,7 @@ class Acquired(Transform):
         acquisition = Acquisition(image, encoding, coils, data["noise"], noise_seed, record)
         if path is None:
             return acquisition
+        self.receiver.protect(path)
         with replacing(path) as partial:
             self.write(acquisition, partial)
         return path

@@ -20,7 +20,10 @@ class Pair(Subject):
 
     @property
     def label(self) -> str:
-        return f"{self.name}, echo {self.raw.echo + 1}, part {self.raw.slices[0] + 1}" if self.raw else str(self.name)
+        if self.raw is None:
+            return str(self.name)
+        origin = " (made by mrsynth, not measured)" if self.raw.synthetic else ""
+        return f"{self.name}{origin}, echo {self.raw.echo + 1}, part {self.raw.slices[0] + 1}"
 
     def sources(self) -> tuple[Source, Source]:
         return self.raw.read() if self.raw else (self.scans["magnitude"], self.scans["phase"])

@@ -34,8 +34,20 @@ class MapsFile:
         self.path, self.estimate = Path(str(path)), estimate
         with reading(self.path):
             self.slices, self._read = self._open()
-        self.slice = lru_cache(maxsize=32)(self._slice)
-        self.coils = len(self.slice(self.slices // 2))
+        middle = self._values(self.slices // 2)
+        if middle.any() and _is_kspace(middle) != estimate:
+            found, option = ("no centred k-space", "--maps") if estimate else ("k-space, not maps", "--maps-from")
+            raise MrsynthError(f"{self.path} holds {found}. Did you mean {option}?")
+        self.coils, self.slice = len(middle), lru_cache(maxsize=32)(self._slice)
+        self.slice(self.slices // 2)  # so that a file without usable maps stops the run at once
+
+    def __reduce__(self) -> tuple[type, tuple[Path, bool]]:
+        """A data loader's spawned workers open the file for themselves."""
+        return MapsFile, (self.path, self.estimate)
+
+    def _values(self, index: int) -> np.ndarray:
+        with reading(self.path):
+            return np.nan_to_num(np.array(self._read(index), np.complex64, order="C"))
 
     def _open(self) -> tuple[int, Callable[[int], Any]]:
         suffix = self.path.suffix.lower()
@@ -62,8 +74,7 @@ class MapsFile:
 
     def _slice(self, index: int) -> Tensor:
         """Maps that are nowhere zero. A slice without any takes its neighbour's."""
-        with reading(self.path):
-            values = np.array(self._read(index), np.complex64, order="C")
+        values = self._values(index)
         maps = torch.from_numpy(espirit(values, self.path) if self.estimate else values).nan_to_num()
         strength = rss(maps)
         if not strength.any():
@@ -89,6 +100,13 @@ class GivenCoils:
     def maps(self, index: int) -> Tensor:
         nearest = int((index + 0.5) * self.file.slices / self.encoding.shape[0])
         return fitted(self.file.slice(nearest), self.encoding.shape[1:])
+
+
+def _is_kspace(values: np.ndarray) -> bool:
+    """K-space has a sharp peak, and most of its energy in the central quarter of each axis. Maps are flat."""
+    power = (np.abs(values).astype(float) ** 2).sum(0)
+    centre = power[tuple(slice(3 * size // 8, 5 * size // 8 + 1) for size in power.shape)]
+    return bool(centre.sum() > 0.3 * power.sum() and power.max() > 10 * power[power > 0].mean())
 
 
 def espirit(kspace: np.ndarray, name: Path) -> np.ndarray:

@@ -47,6 +47,7 @@ class RawPart:
     shape: tuple[int, ...]
     pixel: tuple[float, ...]
     patient: str
+    synthetic: bool
 
     @classmethod
     def all_of(cls, path: Path) -> list[Self]:
@@ -57,10 +58,10 @@ class RawPart:
             else:
                 slices, echoes = len(file["kspace"]), 1
                 shape, pixel = _fastmri_geometry(file)
-            patient = str(file.attrs.get("patient_id", ""))
+            origin = str(file.attrs.get("patient_id", "")), "mrsynth" in file.attrs
         stride = math.ceil(slices / SLICES_PER_PART)
         ranges = [range(first, slices, stride) for first in range(stride)]
-        return [cls(path, echo, indices, tuple(shape), pixel, patient) for echo in range(echoes) for indices in ranges]
+        return [cls(path, echo, indices, tuple(shape), pixel, *origin) for echo in range(echoes) for indices in ranges]
 
     def read(self) -> tuple[nib.Nifti1Image, nib.Nifti1Image]:
         """Magnitude, and phase in radians, as axial slices whose rows are the file's."""

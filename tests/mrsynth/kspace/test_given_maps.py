@@ -1,3 +1,5 @@
+import pickle
+
 import h5py
 import numpy as np
 import pytest
@@ -6,6 +8,8 @@ import torch
 from mrsynth import MrsynthError, simulate_kspace
 from mrsynth.kspace.fourier import ifft2c, rss
 from mrsynth.kspace.given_maps import espirit
+
+KSPACE = np.ones((4, 1, 1), np.complex64) / (1 + np.hypot(*np.mgrid[-20:20, -20:20]) ** 2)
 
 
 @pytest.fixture(scope="module")
@@ -20,7 +24,8 @@ def test_maps_are_read_alike_from_each_kind_of_file(head, simulated, tmp_path):
     simulate_kspace(head["t1"], 1, coils=5, format="bart", out=tmp_path)
     (fastmri,) = simulate_kspace(head["t1"], 1, coils=5, out=tmp_path)
     for name in ("maps.npy", "MTR_001.h5", "image_kspace-0_maps.cfl", "image_kspace-0_maps", fastmri):
-        torch.testing.assert_close(simulate_kspace(head["t1"], 1, maps=tmp_path / name)[0].maps, simulated.maps)
+        (made,) = simulate_kspace(head["t1"], 1, maps=tmp_path / name)
+        torch.testing.assert_close(pickle.loads(pickle.dumps(made)).maps, simulated.maps)
 
 
 def test_cropped_maps_of_another_matrix_lose_no_signal(head, simulated, tmp_path):
@@ -56,7 +61,9 @@ def test_espirit_explains_measured_coil_images(real_data, head):
         (np.ones((40, 40, 4), np.complex64), {"maps": None}, "Expected complex"),
         (np.zeros((4, 40, 40), np.complex64), {"maps": None}, "zero"),
         (np.ones((4, 40, 40), np.complex64), {"maps": None, "coils": 8}, "has 4 coils, not 8"),
-        (np.ones((4, 40, 40), np.complex64) * (np.arange(40) % 2), {"maps_from": None}, "no fully sampled centre"),
+        (KSPACE * (np.arange(40) % 2 == 0), {"maps_from": None}, "no fully sampled centre"),
+        (KSPACE, {"maps": None}, "k-space, not maps. Did you mean --maps-from"),
+        (np.ones((4, 40, 40), np.complex64), {"maps_from": None}, "no centred k-space. Did you mean --maps"),
         (np.array([{}]), {"maps": None}, "cannot be read"),
     ],
 )
@@ -64,3 +71,11 @@ def test_unusable_maps_are_refused(head, tmp_path, array, settings, message):
     np.save(tmp_path / "given.npy", array)
     with pytest.raises(MrsynthError, match=rf"given\.npy .*{message}"):
         simulate_kspace(head["t1"], 1, **{key: value or tmp_path / "given.npy" for key, value in settings.items()})
+
+
+@pytest.mark.parametrize("setting", [{"maps": "image_kspace-0_maps.cfl"}, {"maps_from": "image_kspace-0.hdr"}])
+def test_the_file_of_maps_is_never_replaced(head, tmp_path, setting):
+    simulate_kspace(head["t1"], 1, format="bart", out=tmp_path)
+    given = {key: tmp_path / name for key, name in setting.items()}
+    with pytest.raises(MrsynthError, match="is an input"):
+        simulate_kspace(head["t1"], 1, format="bart", out=tmp_path, overwrite=True, **given)
