@@ -43,8 +43,10 @@ def noise_level(magnitude: Tensor, tissue: Tensor) -> float:
 def phase_noise(magnitude: Tensor, level: Tensor | float, generator: torch.Generator | None = None) -> Tensor:
     """The angle that complex noise adds: level / magnitude in tissue, and uniform in air.
 
-    A magnitude below three times the level is taken as noise alone.
+    The signal is the magnitude without its Rician bias. It fades out from three times the level down to two, below
+    which most voxels are air.
     """
-    signal = (magnitude**2 - (3 * level) ** 2).relu_().sqrt_()
+    snr = magnitude / level
+    signal = (snr**2 - 2).relu_().sqrt_().mul_((snr - 2).clamp_(0, 1))
     real, imaginary = torch.randn(2, *magnitude.shape, generator=generator, device=magnitude.device)
-    return torch.atan2(imaginary, real + signal / level)
+    return torch.atan2(imaginary, real + signal)

@@ -35,3 +35,9 @@ def test_noise_is_measured_without_air():
 def test_phase_noise_grows_as_signal_falls_and_is_uniform_in_air():
     strong, weak, air = phase_noise(torch.tensor([1.0, 0.25, 0.0])[:, None].expand(3, 50_000), 0.01).std(1).tolist()
     assert (strong, weak, air) == pytest.approx((0.01, 0.04, math.pi / 3**0.5), rel=0.03)
+
+
+@pytest.mark.parametrize("snr", [4.5, 6, 20])
+def test_phase_noise_from_a_noisy_magnitude_is_that_of_the_complex_signal(snr):
+    signal = snr + torch.view_as_complex(torch.randn(50_000, 2))
+    assert phase_noise(signal.abs(), 1.0).abs().median() == pytest.approx(signal.angle().abs().median(), rel=0.06)
