@@ -22,7 +22,7 @@ MODELS = {
     "z = 256": {"latent": 256},
     "reference": {"overlays": ["paper"]},
 }
-STRENGTHS = (0.5, 1.0, 2.0)
+STRENGTHS = (0.125, 0.25, 0.5, 1.0)
 """Of the polynomial, which is chosen on `val`."""
 REPEATED = ("measured", "shipped", "polynomial")
 ACCELERATIONS = (4, 8)

@@ -34,7 +34,7 @@ class SlicePhase:
     @torch.no_grad()
     def __call__(self, magnitude: Tensor, size: tuple[int, int], noise: float, generator: torch.Generator) -> Tensor:
         """`magnitude` is (rows, columns) in units of its scan's peak, and `size` its shape at the model's matrix."""
-        code = torch.randn(1, self.network.latent, generator=generator)
+        code = self.sampler.random_code(generator)[None]
         drawn = self.network(resize(magnitude[None], size).clamp(min=0)[None], code)[0]
         return self.sampler.observed(drawn, magnitude[None], noise, generator)[0]
 

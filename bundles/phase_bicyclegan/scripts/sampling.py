@@ -21,17 +21,25 @@ SMOOTHING = 2.0
 
 
 class Sampler:
-    """`echo_time`, in ms, scales the field from the `usual_echo_time` of the model's training data."""
+    """Draws each z, and finishes what the generator makes of it.
+
+    `spread` is z's standard deviation. Below the training's 1, it avoids the tails, whose fields are steeper than
+    measured ones. `echo_time`, in ms, scales the field from the `usual_echo_time` of the model's training data.
+    """
 
     def __init__(
         self,
         representation: Representation,
+        latent: int,
+        spread: float,
         echo_time: float | None,
         usual_echo_time: float | None,
         trained_echo_times: Sequence[float],
         anatomy: str,
         model: str,
     ) -> None:
+        require_number("spread", spread, 0, 4)
+        self.latent, self.spread = latent, spread
         self.is_field, self.scale = representation.is_field, 1.0
         if echo_time is not None:
             require_number("echo_time, in ms,", echo_time, 0.1, 500)
@@ -44,6 +52,9 @@ class Sampler:
             "trained_anatomy": anatomy,
             "trained_echo_times_ms": list(trained_echo_times),
         }
+
+    def random_code(self, generator: torch.Generator) -> Tensor:
+        return self.spread * torch.randn(self.latent, generator=generator)
 
     def phase(self, job: Job, key: int | str) -> Tensor:
         """One sample of a job that has been through the generator, as (slices, rows, columns)."""

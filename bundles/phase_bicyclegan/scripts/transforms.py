@@ -22,11 +22,17 @@ class Prepared(Transform):
     """
 
     def __init__(
-        self, encoder: nn.Module, representation: Representation, latent: int, matrix: int, plane: str | None, seed: int
+        self,
+        encoder: nn.Module,
+        representation: Representation,
+        sampler: Sampler,
+        matrix: int,
+        plane: str | None,
+        seed: int,
     ) -> None:
         require_number("seed", seed, 0, 2**63, whole=True)
         self.encoder, self.representation = encoder, representation
-        self.latent, self.matrix, self.plane, self.seed = latent, matrix, plane, seed
+        self.sampler, self.matrix, self.plane, self.seed = sampler, matrix, plane, seed
 
     def __call__(self, data: Job) -> Job:
         scan = Scan.read(data["image"], self.plane)
@@ -34,7 +40,7 @@ class Prepared(Transform):
         identity = scan.identity(data.get("subject", ""))
         streams = {key: random_stream(self.seed, identity, key) for key in data["outputs"]}
         codes = [
-            self._encoded(scan, *like) if like and key == ENCODED else torch.randn(self.latent, generator=stream)
+            self._encoded(scan, *like) if like and key == ENCODED else self.sampler.random_code(stream)
             for key, stream in streams.items()
         ]
         image = scan.working_magnitude(self.matrix)
@@ -57,7 +63,7 @@ class Prepared(Transform):
                 f"The phase given for {scan.slicing.grid.name} is constant in tissue. Give measured phase."
             )
         device = next(self.encoder.parameters()).device
-        total = torch.zeros(self.latent)
+        total = torch.zeros(self.sampler.latent)
         for rows in batches(tissue.nonzero()[:, 0], self.matrix**2, device):
             view = self.representation.view(phase[rows], magnitude[rows], weight[rows])
             total += tissue[rows] @ self.encoder(view.to(device))[0].cpu()
