@@ -13,6 +13,7 @@ from pathlib import Path
 from pydoc import locate
 from typing import Any
 
+import numpy as np
 import torch
 import yaml
 from monai.bundle import ConfigComponent, ConfigParser, ConfigWorkflow
@@ -59,6 +60,18 @@ def check_bundle(bundle_root: str | Path, bundle: str) -> None:
         raise MrsynthError(
             f"{bundle_root} has format {metadata.get('format_version')}, and this release reads format "
             f"{FORMAT_VERSION}. Upgrade mrsynth."
+        )
+
+
+def check_learnt(bundle_root: str | Path, *ids: str) -> None:
+    """Refuse another bundle's weights if they were trained under other `ids`, even where their shapes would fit."""
+    config, theirs = calling_workflow().parser, read_config(bundle_root, "inference.json")
+    if not Path(str(bundle_root)).samefile(own_root()) and (
+        differing := [key for key in ids if config[key] != theirs[key]]
+    ):
+        raise MrsynthError(
+            f"The weights in {bundle_root} do not fit this config's {differing[0]}. "
+            f"Use {Path(str(bundle_root), 'configs/inference.json')}."
         )
 
 
@@ -110,6 +123,8 @@ def literal(value: Any) -> Any:
         return {key: literal(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [literal(item) for item in value]
+    if isinstance(value, np.generic):
+        return literal(value.item())
     if isinstance(value, os.PathLike):
         return literal(os.fspath(value))
     if isinstance(value, str) and re.search("[$@%#]", value):

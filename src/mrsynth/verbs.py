@@ -125,7 +125,7 @@ def kspace_dataset(
     """A PyTorch data set of slices, which draws fresh phase, maps, noise and masks after each `set_epoch`.
 
     Args:
-        magnitude: A folder of scans, or one scan.
+        magnitude: A folder of scans, or one scan. Of split folders it takes `train`, or the setting `split`.
         seed: With the epoch and the slice, it decides the draw, whatever the number of workers.
         model: A finished run, in place of the shipped model.
         settings: Those of `simulate_kspace`, and `masks` and `accelerations`: lists to draw from.

@@ -1,4 +1,5 @@
 import itertools
+from functools import partial
 
 import nibabel as nib
 import numpy as np
@@ -9,8 +10,10 @@ from nibabel.processing import resample_from_to
 
 from contrastive_synthesis.scripts.inferer import NeighbourInferer
 from contrastive_synthesis.scripts.networks import SynthesisNetwork
-from mrsynth import MrsynthError, synthesize_contrast
+from mrsynth import MrsynthError, verbs
 from mrsynth.demo.head import CONTRASTS, simulate_head
+
+synthesize_contrast = partial(verbs.synthesize_contrast, precision="float32")
 
 
 @pytest.fixture(scope="module")

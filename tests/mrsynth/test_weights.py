@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from mrsynth import MrsynthError
+from mrsynth.verbs import shipped_bundle
 
 
 class Code:
@@ -60,3 +61,12 @@ def test_a_later_format_is_refused(synthesize, model):
     path.write_text(json.dumps(json.loads(path.read_text()) | {"format_version": 99}))
     with pytest.raises(MrsynthError, match="Upgrade mrsynth"):
         synthesize(model=model)
+
+
+def test_weights_that_fit_in_shape_but_learnt_other_data_need_their_own_config(kind, synthesize, tmp_path):
+    other = shutil.copytree(shipped_bundle(kind), tmp_path / "other")
+    assert synthesize(bundle_root=other).shape
+    path = other / "configs/inference.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"pixel": 2.0, "matrix": 256}))
+    with pytest.raises(MrsynthError, match=r"do not fit this config's (pixel|matrix)"):
+        synthesize(bundle_root=other)

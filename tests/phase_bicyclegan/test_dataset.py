@@ -47,3 +47,7 @@ def test_wrong_settings_are_refused(data):
         kspace_dataset(data["phase"], masks=["spiral"])
     with pytest.raises(MrsynthError, match="Did you mean accelerations"):
         kspace_dataset(data["phase"], acceleration=4)
+
+
+def test_held_out_scans_are_left_out_unless_asked_for(data):
+    assert (len(kspace_dataset(data["phase"])), len(kspace_dataset(data["phase"], split="val"))) == (24, 12)

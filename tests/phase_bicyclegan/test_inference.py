@@ -1,3 +1,5 @@
+from functools import partial
+
 import nibabel as nib
 import numpy as np
 import pytest
@@ -6,9 +8,11 @@ from helpers import provenance, save, smooth_phase, voxels, wrap
 from numpy.polynomial.legendre import legval2d
 from scipy.ndimage import binary_erosion, gaussian_filter
 
-from mrsynth import MrsynthError, sample_phase
+from mrsynth import MrsynthError, verbs
 from mrsynth.demo.head import simulate_head
 from phase_bicyclegan.scripts.networks import shim_basis
+
+sample_phase = partial(verbs.sample_phase, precision="float32")
 
 
 @pytest.fixture(scope="module")
@@ -37,7 +41,7 @@ def test_the_shim_is_made_of_legendre_polynomials():
 def test_a_sample_follows_from_its_seed_its_number_and_the_scan(head):
     many = [voxels(image) for image in sample_phase(head["t1"], 18, seed=3)]
     inside = tissue(head["t1"])
-    assert spread(voxels(sample_phase(head["t1"], 2, seed=3)[1]), many[1], inside) < 1e-4
+    assert spread(voxels(sample_phase(head["t1"], np.int64(2), seed=np.int64(3))[1]), many[1], inside) < 1e-4
     others = [many[1], many[16], *(voxels(sample_phase(head[c], 1, seed=s)[0]) for c, s in [("t1", 4), ("t2", 3)])]
     assert min(spread(many[0], other, inside) for other in others) > 0.3
 

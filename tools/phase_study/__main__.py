@@ -3,16 +3,18 @@
 import json
 import logging
 from collections.abc import Callable
+from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Annotated, Any
 
-import numpy as np
 import typer
 from phases import ModelPhase, Phase, Polynomial, measured, zero
 from reconstruction import Study
-from tables import write_report
+from tables import NAMES, write_report
 
 import mrsynth
+from mrsynth.errors import require_choice
 from mrsynth.files import write_json
 from mrsynth.progress import log
 
@@ -39,53 +41,54 @@ def main(
     logging.basicConfig(format="%(message)s")
     log.setLevel(logging.INFO)
     study = Study(data, out, steps)
-
-    def row(name: str, compute: Callable[[], dict[str, Any]]) -> dict[str, Any]:
-        path = out / "rows" / f"{name}.json"
-        if not path.exists():
-            write_json(path, compute())
-            log.info("%s: %s", name, json.loads(path.read_bytes()))
-        return json.loads(path.read_bytes())
-
-    def reconstructor(name: str, phase: Phase, acceleration: int, seed: int) -> dict[str, Any]:
-        label = {"phase": name, "R": acceleration, "seed": seed}
-        return row(
-            f"varnet {name} R{acceleration} seed{seed}", lambda: label | study.row(name, phase, acceleration, seed)
-        )
-
-    def phase_of(name: str) -> Phase:
-        if name == "polynomial":
-            tried = [reconstructor(f"polynomial {strength}", Polynomial(strength), 4, 0) for strength in STRENGTHS]
-            return Polynomial(STRENGTHS[np.argmax([result["val"]["psnr"] for result in tried])])
-        if name in ("measured", "zero"):
-            return measured if name == "measured" else zero
-        run = None if name == "shipped" else trained(name)
-        try:
-            row(
-                f"fid {name}",
-                lambda: (
-                    {"phase": name}
-                    | mrsynth.evaluate_phase(data, out / "reports" / name, model=run, fid=True, overwrite=True)
-                ),
-            )
-        except mrsynth.MrsynthError as error:
-            log.warning("No FID for %s. %s", name, error)
-        return ModelPhase(run)
-
-    def trained(name: str) -> Path:
-        run = out / "models" / name
-        if not (run / "models/model.pt").exists():
-            mrsynth.train("phase", data, run, minutes=minutes, overwrite=True, **MODELS[name])
-        return run
-
-    for name in only or ("measured", "zero", "polynomial", "shipped", *MODELS):
-        phase = phase_of(name)
-        label = f"polynomial {phase.strength}" if isinstance(phase, Polynomial) else name
-        for seed in range(2 if name in REPEATED else 1):
-            for acceleration in ACCELERATIONS:
-                reconstructor(label, phase, acceleration, seed)
+    for name in only or NAMES:
+        require_choice("only", name, NAMES)
+        label, phase = prepare(study, name, minutes)
+        for seed, acceleration in product(range(2 if name in REPEATED else 1), ACCELERATIONS):
+            reconstructor(study, label, phase, acceleration, seed)
     print(write_report(out))
 
 
+def prepare(study: Study, name: str, minutes: float) -> tuple[str, Phase]:
+    """A phase with its label, once it has been tuned, or trained and scored for realism."""
+    if name in ("measured", "zero"):
+        return name, measured if name == "measured" else zero
+    if name == "polynomial":
+        tried = [(f"polynomial {strength}", Polynomial(strength)) for strength in STRENGTHS]
+        return max(tried, key=lambda choice: reconstructor(study, *choice, 4, 0)["val"]["psnr"])
+    run = None if name == "shipped" else study.out / "models" / name
+    if run and not (run / "models/model.pt").exists():
+        mrsynth.train("phase", study.data, run, minutes=minutes, overwrite=True, **MODELS[name])
+    report = study.out / "reports" / name
+    evaluate = partial(mrsynth.evaluate_phase, study.data, report, model=run, fid=True, overwrite=True)
+    try:
+        row(study, f"fid {name}", {"phase": name}, evaluate)
+    except mrsynth.MrsynthError as error:
+        log.warning("No FID for %s. %s", name, error)
+    return name, ModelPhase(run)
+
+
+def reconstructor(study: Study, name: str, phase: Phase, acceleration: int, seed: int) -> dict[str, Any]:
+    labels = {"phase": name, "R": acceleration, "seed": seed, "steps": study.steps}
+    return row(
+        study, f"varnet {name} R{acceleration} seed{seed}", labels, partial(study.row, name, phase, acceleration, seed)
+    )
+
+
+def row(study: Study, name: str, labels: dict[str, Any], compute: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+    """A finished row, from its file if it has one."""
+    path = study.out / "rows" / f"{name}.json"
+    if not path.exists():
+        write_json(path, labels | compute())
+        log.info("Finished %s", name)
+    kept = json.loads(path.read_bytes())
+    if not labels.items() <= kept.items():
+        raise mrsynth.MrsynthError(f"{path} was made with other settings. Choose another folder.")
+    return kept
+
+
 if __name__ == "__main__":
-    typer.run(main)
+    try:
+        typer.run(main)
+    except mrsynth.MrsynthError as error:
+        raise SystemExit(f"Error: {error}") from None

@@ -77,9 +77,10 @@ class Study:
     """For one seed, every row has the same first weights, slices, maps, noise and masks. Only the phase differs."""
 
     def __init__(self, data: Path, out: Path, steps: int) -> None:
-        self.pairs, self.out, self.steps, self.device = find_pairs(data), out, steps, choose_device()
-        self.matrix = usual_matrix(in_split(self.pairs, "train"), None)
-        self.splits = {name: Slices(in_split(self.pairs, name), self.matrix, None, str(out), 1) for name in SPLITS}
+        self.data, self.out, self.steps, self.device = data, out, steps, choose_device()
+        pairs = find_pairs(data)
+        self.matrix = usual_matrix(in_split(pairs, "train"), None)
+        self.splits = {name: Slices(in_split(pairs, name), self.matrix, None, str(out), 1) for name in SPLITS}
         if not all(map(len, self.splits.values())):
             raise MrsynthError(f"{data} needs train, val and test folders, or at least ten subjects.")
 
@@ -93,7 +94,7 @@ class Study:
         scores = {split: self.score(network, split, acceleration) for split in ("val", "test")}
         if seed == 0:
             self._keep_picture(network, name, acceleration)
-        return {"steps": self.steps, **scores}
+        return scores
 
     def train(self, phase: Phase, acceleration: int, seed: int) -> VarNet:
         torch.manual_seed(seed)

@@ -9,7 +9,7 @@ import numpy as np
 from mrsynth.files import write_text
 from mrsynth.reports.pages import Picture, write_page
 
-ORDER = ("measured", "shipped", "z = 2", "z = 8", "z = 256", "reference", "polynomial", "zero")
+NAMES = ("measured", "shipped", "z = 2", "z = 8", "z = 256", "reference", "polynomial", "zero")
 STATISTICS = ("fid_encoded", "fid_random", "diversity", "residues", "gradient_w1", "encoded_error")
 Row = dict[str, Any]
 
@@ -45,7 +45,7 @@ def write_report(out: Path) -> str:
 
 def _rows(out: Path, kind: str) -> list[Row]:
     rows = [json.loads(path.read_bytes()) for path in sorted(out.glob(f"rows/{kind} *.json"))]
-    return sorted(rows, key=lambda row: ORDER.index("polynomial" if "polynomial" in row["phase"] else row["phase"]))
+    return sorted(rows, key=lambda row: NAMES.index("polynomial" if "polynomial" in row["phase"] else row["phase"]))
 
 
 def _by_phase_and_seed(varnets: list[Row]) -> list[Row]:

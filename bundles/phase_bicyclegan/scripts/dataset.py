@@ -15,6 +15,7 @@ from mrsynth.kspace.encoding import Encoding
 from mrsynth.kspace.fourier import encode, ifft2c, rss, with_noise
 from mrsynth.kspace.masks import MASKS, centre_lines, sampling_mask
 from mrsynth.seeds import derive_seed, random_stream
+from mrsynth.subjects import split_of
 from mrsynth.training.store import Store
 from mrsynth.volumes import Source
 
@@ -80,6 +81,7 @@ class KspaceDataset(Dataset[dict[str, Any]]):
         self,
         magnitude: Source | None,
         dataset_dir: str | None,
+        split: str,
         phase: SlicePhase,
         receiver: Receiver,
         masks: str | Sequence[str],
@@ -97,6 +99,10 @@ class KspaceDataset(Dataset[dict[str, Any]]):
         self.phase, self.receiver, self.plane, self.seed = phase, receiver, plane, seed
         self.epoch = torch.zeros((), dtype=torch.int64).share_memory_()  # persistent workers see it change
         found, is_folder = find_magnitudes(magnitude, dataset_dir)
+        if is_folder and any(split_of(name.parts[0]) for name in found if len(name.parts) > 1):
+            found = {name: source for name, source in found.items() if split_of(name.parts[0]) == split}
+            if not found:
+                raise MrsynthError(f"No subjects found in the {split} split of {magnitude or dataset_dir}.")
         sources = [(name.as_posix() * is_folder, source) for name, source in found.items()]
         self.scans: dict[int, _Facts] = {}
         self.store = Store(range(len(sources)), lambda index: self._prepare(index, *sources[index]), near=None)

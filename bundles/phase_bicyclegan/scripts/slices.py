@@ -12,6 +12,7 @@ from torch import Tensor
 
 from mrsynth.errors import MrsynthError, require_number
 from mrsynth.physics import noise_level, steps, wrap
+from mrsynth.progress import log
 from mrsynth.training.stage import Batch
 from mrsynth.training.store import Store
 
@@ -59,6 +60,8 @@ class Slices:
                 people[pair.person].append(slices)
         if not people:
             raise MrsynthError(f"{self.data[0].name} and its like show no phase in tissue, only noise.")
+        if unused := sum(not len(slices) for slices in self.store):
+            log.info("Leaving out %d of %d images, whose phase is too steep or too noisy.", unused, len(self.store))
         return list(people.values())
 
     def draw(self, seed: int) -> Batch:

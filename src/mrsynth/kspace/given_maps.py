@@ -38,7 +38,7 @@ class MapsFile:
         if middle.any() and _is_kspace(middle) != estimate:
             found, option = ("no centred k-space", "--maps") if estimate else ("k-space, not maps", "--maps-from")
             raise MrsynthError(f"{self.path} holds {found}. Did you mean {option}?")
-        self.coils, self.slice = len(middle), lru_cache(maxsize=32)(self._slice)
+        self.coils, self.slice = len(middle), lru_cache(maxsize=None if estimate else 32)(self._slice)
         self.slice(self.slices // 2)  # so that a file without usable maps stops the run at once
 
     def __reduce__(self) -> tuple[type, tuple[Path, bool]]:
