@@ -40,4 +40,6 @@ def test_phase_noise_grows_as_signal_falls_and_is_uniform_in_air():
 @pytest.mark.parametrize("snr", [4.5, 6, 20])
 def test_phase_noise_from_a_noisy_magnitude_is_that_of_the_complex_signal(snr):
     signal = snr + torch.view_as_complex(torch.randn(50_000, 2))
-    assert phase_noise(signal.abs(), 1.0).abs().median() == pytest.approx(signal.angle().abs().median(), rel=0.06)
+    torch.testing.assert_close(
+        phase_noise(signal.abs(), 1.0).abs().median(), signal.angle().abs().median(), rtol=0.06, atol=0
+    )
