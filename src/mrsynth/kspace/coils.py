@@ -8,7 +8,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..errors import require_number
 from .encoding import Encoding
 from .fourier import rss
 
@@ -39,7 +38,6 @@ class LoopArray:
     """
 
     def __init__(self, count: int, encoding: Encoding, seed: int) -> None:
-        require_number("coils", count, 1, 128, whole=True)
         self.encoding = encoding
         random = np.random.default_rng(seed)
         extent = (encoding.spacing * encoding.shape)[np.argsort(encoding.axes)]
