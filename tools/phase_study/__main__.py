@@ -1,6 +1,5 @@
 """The study of Deveshwar (2024): does synthetic phase look real, and does it train a reconstructor?"""
 
-import json
 import logging
 from collections.abc import Callable
 from functools import partial
@@ -15,8 +14,8 @@ from tables import NAMES, write_report
 
 import mrsynth
 from mrsynth.errors import require_choice
-from mrsynth.files import write_json
 from mrsynth.progress import log
+from mrsynth.reports.tables import kept_row
 
 MODELS = {
     "z = 2": {"latent": 2},
@@ -76,15 +75,7 @@ def reconstructor(study: Study, name: str, phase: Phase, acceleration: int, seed
 
 
 def row(study: Study, name: str, labels: dict[str, Any], compute: Callable[[], dict[str, Any]]) -> dict[str, Any]:
-    """A finished row, from its file if it has one."""
-    path = study.out / "rows" / f"{name}.json"
-    if not path.exists():
-        write_json(path, labels | compute())
-        log.info("Finished %s", name)
-    kept = json.loads(path.read_bytes())
-    if not labels.items() <= kept.items():
-        raise mrsynth.MrsynthError(f"{path} was made with other settings. Choose another folder.")
-    return kept
+    return kept_row(study.out / "rows" / f"{name}.json", labels, compute)
 
 
 if __name__ == "__main__":

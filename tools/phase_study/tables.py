@@ -2,16 +2,15 @@
 
 import json
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from mrsynth.files import write_text
 from mrsynth.reports.pages import Picture, write_page
+from mrsynth.reports.tables import Row, markdown
 
 NAMES = ("measured", "shipped", "z = 2", "z = 8", "z = 256", "reference", "polynomial", "zero")
 STATISTICS = ("fid_encoded", "fid_random", "diversity", "residues", "gradient_w1", "encoded_error")
-Row = dict[str, Any]
 
 
 def write_report(out: Path) -> str:
@@ -38,7 +37,7 @@ def write_report(out: Path) -> str:
     template = Path(__file__).with_name("report.html")
     write_page(out / "report.html", template, title="Synthetic phase as a teacher", tables=tables, pictures=pictures)
 
-    text = "\n".join(f"### {title}\n\n{_markdown(rows)}" for title, rows in tables.items())
+    text = "\n".join(f"### {title}\n\n{markdown(rows)}" for title, rows in tables.items())
     write_text(out / "tables.md", text)
     return text
 
@@ -55,8 +54,3 @@ def _by_phase_and_seed(varnets: list[Row]) -> list[Row]:
         for metric, digits in (("psnr", 2), ("ssim", 3), ("nmse", 4)):
             line[f"R{row['R']} {metric.upper()}"] = round(row["test"][metric], digits)
     return list(table.values())
-
-
-def _markdown(rows: list[Row]) -> str:
-    lines = [rows[0], ["---"] * len(rows[0]), *(row.values() for row in rows)]
-    return "".join(f"| {' | '.join(map(str, line))} |\n" for line in lines)

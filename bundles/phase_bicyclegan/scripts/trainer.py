@@ -1,7 +1,6 @@
 """BicycleGAN's two cycles: phase to z to phase (cVAE-GAN), and z to phase to z (cLR-GAN)."""
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
@@ -13,7 +12,7 @@ from mrsynth.errors import MrsynthError, require_choice, require_number
 from mrsynth.hardware import place
 from mrsynth.physics import phase_noise
 from mrsynth.progress import log
-from mrsynth.training.stage import Batch, Method, Stage, optimizers
+from mrsynth.training.stage import Batch, Method, Stage, frozen, optimizers
 
 from .augmentation import augmented
 from .losses import diversity, kl_divergence, least_squares
@@ -92,11 +91,11 @@ class BicycleGan(Method):
 
         terms = {"reconstruction": self.representation.distance(encoded, phase, weight)}
         terms["kl"] = kl_divergence(mean, log_variance)
-        with _frozen(self.encoder):
+        with frozen(self.encoder):
             terms["latent"] = F.l1_loss(self.encoder(views["random"])[0], random_z)
         terms["discriminators"] = real.new_zeros(())
         for cycle, judge in self.discriminators.items():
-            with _frozen(judge):
+            with frozen(judge):
                 terms[f"adversarial_{cycle}"] = least_squares(judge(views[cycle]), 1)
             terms["discriminators"] += least_squares(judge(real), 1) + least_squares(judge(views[cycle].detach()), 0)
         total = torch.stack([self.weights[name] * term for name, term in terms.items()]).sum()
@@ -124,13 +123,3 @@ class Watch:
                 "Raise latent_weight, lower kl_weight, or train for longer.",
                 spread,
             )
-
-
-@contextmanager
-def _frozen(network: nn.Module) -> Iterator[None]:
-    """Gradients of what is computed here pass through the network, but not to its weights."""
-    network.requires_grad_(False)
-    try:
-        yield
-    finally:
-        network.requires_grad_(True)

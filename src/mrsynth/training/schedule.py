@@ -20,15 +20,18 @@ class Schedule:
             require_number("minutes", minutes, 0.001)
         self.minutes = minutes
 
+    def now(self) -> float:
+        return time.monotonic()
+
     def begin(self, seed: int) -> None:
         """Start the clock, and seed the first weights of the networks that are built next."""
         require_number("seed", seed, 0, 2**63, whole=True)
         torch.manual_seed(seed)
-        self.began = time.monotonic()
+        self.began = self.now()
 
     def start(self, steps: int, done: float) -> None:
         """Start training at the fraction `done`. However long reading took, half of the time is left to train."""
-        self.steps, self.done, self.started = steps, done, time.monotonic()
+        self.steps, self.done, self.started = steps, done, self.now()
         if self.minutes is not None:
             allowed = 60 * self.minutes * (1 - done)
             self.seconds = max(allowed - (self.started - self.began), allowed / 2, 1e-3)
@@ -37,4 +40,4 @@ class Schedule:
         """The fraction that is done after `step` steps."""
         if self.minutes is None:
             return step / self.steps
-        return min(1.0, self.done + (1 - self.done) * (time.monotonic() - self.started) / self.seconds)
+        return min(1.0, self.done + (1 - self.done) * (self.now() - self.started) / self.seconds)

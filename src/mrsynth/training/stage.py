@@ -1,6 +1,7 @@
 """What a bundle tells the engine about its training."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -55,3 +56,13 @@ def optimizers(trunk: nn.Module, parameters: Iterable[nn.Parameter], rate: float
     kernels = dict.fromkeys(weight for weight in trunk.parameters() if weight.ndim == 4)
     others = [weight for weight in parameters if weight not in kernels]
     return [Muon(kernels, rate, weight_decay=0.05), torch.optim.AdamW(others, rate, (0.9, 0.99), weight_decay=0.05)]
+
+
+@contextmanager
+def frozen(network: nn.Module) -> Iterator[None]:
+    """Gradients of what is computed here pass through the network, but not to its weights."""
+    network.requires_grad_(False)
+    try:
+        yield
+    finally:
+        network.requires_grad_(True)
