@@ -3,25 +3,21 @@
 import difflib
 import inspect
 import json
-import logging
 import os
 import re
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
 from pathlib import Path
 from pydoc import locate
 from typing import Any
 
 import numpy as np
-import torch
-import yaml
 from monai.bundle import ConfigComponent, ConfigParser, ConfigWorkflow
 
 from .errors import MrsynthError, print_without_traceback
 
-FORMAT_VERSION = 1
-"""Of a bundle's configs and weights together."""
+FORMAT_VERSION = 2
+"""Of a bundle's configs and weights together. Each format so far only adds settings to the one before."""
 
 
 def calling_workflow() -> ConfigWorkflow:
@@ -32,6 +28,13 @@ def calling_workflow() -> ConfigWorkflow:
             return workflow
         frame = frame.f_back
     raise MrsynthError("This config was parsed outside a workflow and cannot find its own folder. Set bundle_root.")
+
+
+def override(settings: Mapping[str, Any]) -> None:
+    """Change the running config, from its `initialize`."""
+    parser = calling_workflow().parser
+    parser.update(dict(settings))
+    parser.parse(reset=True)
 
 
 def own_root() -> str:
@@ -56,9 +59,9 @@ def check_bundle(bundle_root: str | Path, bundle: str) -> None:
         raise MrsynthError(
             f"{bundle_root} holds {metadata.get('name')}. Give a {bundle} model, or use this one's own configs."
         )
-    if metadata.get("format_version") != FORMAT_VERSION:
+    if metadata.get("format_version") not in range(1, FORMAT_VERSION + 1):
         raise MrsynthError(
-            f"{bundle_root} has format {metadata.get('format_version')}, and this release reads format "
+            f"{bundle_root} has format {metadata.get('format_version')}, and this release reads up to "
             f"{FORMAT_VERSION}. Upgrade mrsynth."
         )
 
@@ -87,7 +90,8 @@ def check_settings(bundle_root: str | Path, *names: str) -> None:
     config = workflow.parser.get()
     referenced = re.findall(r"[@%](\w+)", repr(config))
     entries = [workflow.init_id, workflow.run_id, workflow.final_id, "_meta_", *referenced]
-    original = ConfigParser.load_config_files([str(Path(str(bundle_root), "configs", name)) for name in names])
+    paths = (Path(str(bundle_root), "configs", name) for name in names)
+    original = ConfigParser.load_config_files([str(path) for path in paths if path.exists()])
     for key, known in _unknown_keys(config, dict.fromkeys(entries) | original):
         close = difflib.get_close_matches(key.rpartition("#")[2], known, n=1)
         remedy = f"Did you mean {close[0]}?" if close else f"The settings are at the top of configs/{names[-1]}."
@@ -130,34 +134,3 @@ def literal(value: Any) -> Any:
     if isinstance(value, str) and re.search("[$@%#]", value):
         return "$" + re.sub("[@%#]", lambda sign: rf"\x{ord(sign[0]):x}", repr(value))
     return value
-
-
-def run_config(
-    bundle: str, root: Path, config_files: list[Path], settings: Mapping[str, Any], run_id: str = "run"
-) -> Any:
-    """Do what `python -m monai.bundle run` does, with `settings` as plain values. Returns what `run_id` stands for."""
-    check_bundle(root, bundle)
-    with _leaving_no_trace():
-        try:
-            workflow = ConfigWorkflow([str(path) for path in config_files], logging_file=False, run_id=run_id)
-        except (ValueError, yaml.YAMLError) as error:
-            raise MrsynthError(f"{config_files[-1]} is not a JSON or YAML config ({error}).") from error
-        for key, value in settings.items():
-            try:
-                workflow.parser[key] = literal(value)
-            except (KeyError, ValueError, TypeError, IndexError) as error:
-                raise MrsynthError(f"There is no setting {key}.") from error
-        workflow.initialize()
-        return workflow.run()[0]
-
-
-@contextmanager
-def _leaving_no_trace() -> Iterator[None]:
-    """MONAI would log to the caller's output and extend `sys.path`, and training would reseed torch."""
-    logger = logging.getLogger("monai.bundle.workflows")
-    was_disabled, logger.disabled, path = logger.disabled, True, sys.path.copy()
-    try:
-        with torch.random.fork_rng(devices=[]):
-            yield
-    finally:
-        logger.disabled, sys.path[:] = was_disabled, path

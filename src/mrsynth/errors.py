@@ -34,7 +34,7 @@ def print_without_traceback(kind: type[BaseException], error: BaseException, tra
     """A `sys.excepthook` that gives users' errors one message, and anything else its traceback."""
     if cause := user_error(error):
         print(f"Error: {cause}", file=sys.stderr)
-    else:
+    elif not isinstance(error, KeyboardInterrupt):
         sys.__excepthook__(kind, error, trace)
 
 

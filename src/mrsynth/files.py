@@ -1,10 +1,27 @@
-"""Writing files so that they appear whole or not at all."""
+"""Finding files, and writing them so that they appear whole or not at all."""
 
 import json
+import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+from .errors import MrsynthError, require_choice
+
+
+def walk(root: Path) -> Iterator[tuple[Path, list[Path]]]:
+    """Each folder with its files, in order, without what is hidden and without BIDS derivatives."""
+    for folder, folders, files in os.walk(root, followlinks=True):
+        folders[:] = sorted(name for name in folders if not name.startswith(".") and name != "derivatives")
+        yield Path(folder), [Path(folder, name) for name in sorted(files) if not name.startswith(".")]
+
+
+def refuse_existing(paths: Iterable[Path], overwrite: bool) -> None:
+    require_choice("overwrite", overwrite, (True, False))
+    for path in paths:
+        if path.exists() and not overwrite:
+            raise MrsynthError(f"{path} exists. Choose another folder, or pass --overwrite.")
 
 
 @contextmanager
@@ -14,11 +31,16 @@ def replacing(path: Path) -> Iterator[Path]:
     Files written beside the hidden path move with it, and before it. Writing again clears what a kill left behind.
     """
     folder = path.with_name(f".partial-{path.name}")
+    shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True, exist_ok=True)
     try:
         yield folder / path.name
         for partial in sorted(folder.iterdir(), key=lambda partial: partial.name == path.name):
+            if partial.is_dir() and path.is_dir():
+                path.replace(folder / ".replaced")
             partial.replace(path.with_name(partial.name))
+    except OSError as error:  # a full disk names no file, and other errors would name the hidden one
+        raise OSError(error.errno, error.strerror or str(error), str(path)) from error
     finally:
         shutil.rmtree(folder)
 

@@ -74,14 +74,14 @@ def same_grid(first: Grid, second: Grid) -> bool:
     return first.shape == second.shape and np.allclose(first.affine, second.affine, rtol=1e-5, atol=1e-3)
 
 
-def resample(volume: Volume, grid: Grid) -> Tensor:
+def resample(volume: Volume, grid: Grid, mode: str = "bilinear") -> Tensor:
     """A volume's voxels on another grid, by the two affines; zero where the volume does not reach."""
     if same_grid(volume.grid, grid):
         return volume.voxels
     # The second channel measures the weight that came from inside, so that edge voxels keep their brightness.
     channels = torch.stack([volume.voxels, torch.ones_like(volume.voxels)])
     image = MetaTensor(channels, affine=torch.from_numpy(volume.grid.affine))
-    resampler = SpatialResample(mode="bilinear", padding_mode="zeros", dtype=np.float32)
+    resampler = SpatialResample(mode=mode, padding_mode="zeros", dtype=np.float32)
     voxels, inside = MetaTensor(resampler(image, torch.from_numpy(grid.affine), grid.shape)).as_tensor()
     return torch.where(inside > 0.25, voxels / inside, 0)
 

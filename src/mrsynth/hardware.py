@@ -1,5 +1,6 @@
 """The fastest way that this machine can run a network."""
 
+import os
 from typing import TypeVar
 
 import torch
@@ -11,9 +12,10 @@ Network = TypeVar("Network", bound=nn.Module)
 
 
 def choose_device(name: str | None = None) -> torch.device:
-    """The named device; by default CUDA where there is one, otherwise the CPU."""
+    """The named device; by default CUDA where there is one (under torchrun, this process's own), otherwise the CPU."""
+    usual = f"cuda:{os.environ.get('LOCAL_RANK', 0)}" if torch.cuda.is_available() else "cpu"
     try:
-        return torch.empty(0, device=name or ("cuda" if torch.cuda.is_available() else "cpu")).device
+        return torch.empty(0, device=name or usual).device
     except (RuntimeError, AssertionError) as error:
         raise MrsynthError(f"The device {name!r} is not available here. Use cpu, or leave it out.") from error
 

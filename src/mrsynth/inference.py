@@ -11,6 +11,7 @@ from monai.inferers import Inferer
 from nibabel.spatialimages import SpatialImage
 from torch import Tensor, nn
 
+from .distributed import own_share
 from .errors import MrsynthError, require_choice, unwrapped_errors
 from .progress import log, progress_bar
 
@@ -37,14 +38,17 @@ def for_each_output(job: Job, make: Callable[[Job, Any], Any]) -> Job:
 
 
 def protect(jobs: list[Job], inputs: Iterable[object], overwrite: bool, *, skip_done: bool) -> list[Job]:
-    """The jobs without what they must not replace. In a batch, outputs that exist count as done."""
+    """The jobs without what they must not replace. In a batch, outputs that exist count as done.
+
+    Under torchrun, a batch is shared out first, so that the shares do not depend on what is done already.
+    """
     require_choice("overwrite", overwrite, (True, False))
     names = (source.get_filename() if isinstance(source, SpatialImage) else source for source in inputs)
     sources = {Path(name).resolve() for name in names if isinstance(name, str | Path)}
-    done = 0
+    done, jobs = 0, jobs[own_share()]
     for job in jobs:
         for key, path in list(job["outputs"].items()):
-            if path is None or not path.exists():
+            if path is None or not path.exists() or (path.is_dir() and not any(path.iterdir())):
                 continue
             if path.resolve() in sources:
                 raise MrsynthError(f"{path} is an input. Choose another name for the output.")
@@ -99,7 +103,8 @@ class Synthesizer(Evaluator):
         try:
             with unwrapped_errors(), torch.no_grad():
                 job = self.dataset[batchdata]
-                job["pred"] = self.inferer(job.pop("image")[None], self.network, **job.get("inferer_arguments", {}))[0]
+                if "image" in job:
+                    job["pred"] = self.inferer(job.pop("image")[None], self.network)[0]
                 results = self.postprocessing(job)["results"]
         except MrsynthError as error:
             self.failures[name] = str(error)

@@ -3,20 +3,23 @@
 import re
 from pathlib import Path
 
-VOLUME_SUFFIX = re.compile(r"\.(nii|nii\.gz|mgz)$", re.IGNORECASE)
-LABELS = frozenset({"seg", "dseg", "probseg", "segmentation", "mask", "brainmask", "label", "labels"})
+VOLUME_SUFFIX = re.compile(r"\.(nii|nii\.gz|mgz|mgh|mha|mhd|nrrd|nhdr)$", re.IGNORECASE)
+SYNTHETIC = "mrsynth synthetic"
+"""How the description in the header of every output begins."""
+TUMOUR_LABELS = frozenset({"seg", "segmentation", "label", "labels"})
+LABELS = TUMOUR_LABELS | {"dseg", "probseg", "mask", "brainmask"}
 OTHER_NAMES = {
-    "t1": ("t1w", "t1n"),
-    "t1ce": ("t1c", "t1gd", "t1post"),
+    "t1": ("t1w", "t1n", "t1pre", "mprage"),
+    "t1ce": ("t1c", "t1gd", "t1post", "t1gad", "t1km"),
     "t2": ("t2w",),
     "flair": ("t2f", "t2flair"),
     "pd": ("pdw",),
-    "mra": ("angio",),
+    "mra": ("angio", "tof"),
     "ct": (),
 }
 """Spellings that mean the same contrast. A name that is not here stands for itself."""
 
-_TWO_WORD_CONTRAST = re.compile(r"(?<![a-z0-9])(t1w?[-_](?:ce|c|gd|post)|t2w?[-_]flair)$", re.IGNORECASE)
+_TWO_WORD_CONTRAST = re.compile(r"(?<![a-z0-9])(t1w?[-_](?:ce|c|gd|gad|km|pre|post)|t2w?[-_]flair)$", re.IGNORECASE)
 _LAST_WORD = re.compile(r"[^-_. ]*$")
 
 
@@ -37,6 +40,24 @@ def split_name(name: str) -> tuple[str, str]:
     prefix, contrast = name[: word.start()].rstrip("-_. "), contrast_name(word[0])
     prefix, enhanced = re.subn(r"_ce-[a-zA-Z0-9]+", "", prefix)  # BIDS names the contrast agent
     return prefix, contrast + "ce" if enhanced else contrast
+
+
+def contrast_in(description: str) -> set[str]:
+    """The contrasts that a scanner's free text names anywhere, as in "AX T1 SE +C" and "t2_tirm_tra_dark-fluid"."""
+    words = {contrast_name(word) for word in re.split(r"[\W_]+", description)}
+    found = words & set(OTHER_NAMES) | ({"flair"} if {"dark", "fluid"} <= words else set())
+    if "flair" in found:
+        found.discard("flair" if found & {"t1", "t1ce"} else "t2")
+    if found & {"t1", "t1ce"} and ("t1ce" in found or words & {"c", "ce", "gd", "gad", "km", "post"}):
+        return found - {"t1"} | {"t1ce"}
+    return found
+
+
+def label_kind(name: str) -> str:
+    """Whether a stem names "tumour" labels, a "brain" mask, or neither."""
+    if re.search(r"brain[-_]?mask$", name, re.IGNORECASE):
+        return "brain"
+    return "tumour" if split_name(name)[1] in TUMOUR_LABELS else ""
 
 
 def magnitude_names(name: str) -> list[str]:

@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 
 from .errors import MrsynthError
-from .names import stem
+from .formats.dicom import find_series
+from .names import VOLUME_SUFFIX, stem
 from .physics import TURN, wrap
 from .volumes import Volume
 
@@ -26,14 +27,19 @@ STORED_RANGES = (
 """The lowest and highest value of one turn, and the value that stands for zero."""
 
 
+def stored_range(low: float, high: float) -> tuple[float, float, float] | None:
+    """The one of `STORED_RANGES` that values from `low` to `high` fill."""
+    return next((r for r in STORED_RANGES if max(abs(low - r[0]), abs(high - r[1])) < 0.02 * (r[1] - r[0])), None)
+
+
 def to_radians(phase: Volume, tissue: Tensor) -> Tensor:
     """Phase in -pi..pi. The unit is told from the range, which noise and wraps fill."""
     stored = phase.voxels
     low, high = float(stored.min()), float(stored.max())
     span = high - low
-    for first, last, zero in STORED_RANGES:
-        if max(abs(low - first), abs(high - last)) < 0.02 * (last - first):
-            return wrap((stored - zero) * (TURN / (last - first)))
+    if known := stored_range(low, high):
+        first, last, zero = known
+        return wrap((stored - zero) * (TURN / (last - first)))
     if wraps(stored, tissue):
         return wrap((stored - (low + high) / 2) * (TURN / span))
     if span > 0.05 and low >= -math.pi and high <= math.pi:
@@ -53,7 +59,9 @@ def measured(phase: Volume) -> Tensor:
 
 
 def echo_time(phase: Path) -> float | None:
-    """In ms, from the BIDS sidecar if there is one."""
+    """In ms, from DICOM or from the BIDS sidecar if there is one."""
+    if not VOLUME_SUFFIX.search(phase.name) and (series := find_series(phase, "phase")):
+        return series.echo_time
     sidecar = phase.with_name(stem(phase) + ".json")
     if not sidecar.is_file():
         return None
@@ -64,7 +72,7 @@ def echo_time(phase: Path) -> float | None:
         raise MrsynthError(f"{sidecar} is not a BIDS sidecar with EchoTime in seconds ({error}).") from error
 
 
-def wraps(stored: Tensor, tissue: Tensor) -> bool:
+def wraps(stored: Tensor, tissue: Tensor, least: int = 8) -> bool:
     """Whether neighbours in tissue jump across the whole range, which must then be one turn."""
     inside, span = torch.where(tissue, stored, torch.nan), stored.max() - stored.min()
-    return sum(int((inside.diff(dim=axis).abs() > 0.9 * span).sum()) for axis in range(3)) >= 8
+    return sum(int((inside.diff(dim=axis).abs() > 0.9 * span).sum()) for axis in range(3)) >= least

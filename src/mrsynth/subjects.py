@@ -1,81 +1,75 @@
-"""Finding the subjects of a data folder, and the split that each belongs to."""
+"""The subjects of a data set: their scans by contrast, and their labels."""
 
 import hashlib
 import os
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from collections import Counter
+from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
-from typing import TypeVar
 
+from .datalists import is_datalist, read_datalist
 from .errors import MrsynthError
-from .names import LABELS, OTHER_NAMES, VOLUME_SUFFIX, contrast_name, magnitude_names, split_name, stem
+from .formats.dicom import Series
+from .inventory import Inventory
+from .names import OTHER_NAMES, contrast_name, label_kind, magnitude_names, split_name, stem
 from .progress import log
-from .volumes import is_synthetic
+from .splits import Member, Subject, assign_splits, leaks
 
-SPLITS = ("train", "val", "test")
 BIDS_SESSION = re.compile(r"sub-[a-zA-Z0-9]+(_ses-[a-zA-Z0-9]+)?(?=_)")
-COHORT = 20
-"""Folders that hold more examinations than this, on average, are cohorts such as HGG and LGG rather than people."""
-
-
-@dataclass(frozen=True)
-class Subject:
-    """Scans that show the same anatomy, by contrast. `name` is a relative path, unique in its data folder."""
-
-    name: Path
-    scans: dict[str, Path] = field(default_factory=dict)
-    person: str = ""
-    split: str = "train"
-
-
-Member = TypeVar("Member", bound=Subject)
-
-
-def data_folder(data: str | Path | None) -> Path:
-    if data is None:
-        raise MrsynthError("No input was given. Pass --dataset_dir with a folder of subjects.")
-    if not Path(str(data)).is_dir():
-        raise MrsynthError(f"{data} is not a folder. Give a folder of subjects.")
-    return Path(str(data))
-
-
-def is_acquired(path: Path) -> bool:
-    """Whether a file is a volume, and neither a label nor our own output."""
-    return bool(VOLUME_SUFFIX.search(path.name)) and split_name(stem(path))[1] not in LABELS and not is_synthetic(path)
-
-
-def acquired_volumes(data: str | Path | None) -> tuple[Path, list[Path]]:
-    """The data folder and every acquired volume below it."""
-    root = data_folder(data)
-    paths = list(filter(is_acquired, visible_files(root)))
-    if not paths:
-        raise MrsynthError(
-            f"No subjects found in {root}. Expected NIfTI files such as SUBJECT/SUBJECT_t1.nii.gz; "
-            "labels and mrsynth's own outputs do not count."
-        )
-    return root, paths
+NOT_ANATOMY = re.compile(r"(^|/)(func|dwi|fmap|perf)/sub-[^/]*$|-DTI-\d+\.")
+"""BIDS's other kinds of scan, and IXI's diffusion images."""
 
 
 def find_subjects(data: str | Path | None) -> list[Subject]:
-    """Group volumes by folder and by the start of their name; its last word is the contrast."""
-    root, paths = acquired_volumes(data)
-    subjects: dict[Path, Subject] = {}
-    for path in paths:
-        if magnitude_names(stem(path)):
-            continue
-        name, contrast = _subject_and_contrast(root, path)
-        first = subjects.setdefault(name, Subject(name)).scans.setdefault(contrast, path)
-        if first != path:
-            if not BIDS_SESSION.match(path.name):
-                raise MrsynthError(f"{first} and {path} are both the {contrast} of one subject. Keep one.")
-            log.warning("Leaving out %s: %s is the %s of that session.", path, first.name, contrast)
+    """A datalist's subjects, or a folder's: files grouped by their folder and name, and DICOM by its study."""
+    if is_datalist(data):
+        return read_datalist(Path(str(data)))
+    found = Inventory.of(data)
+    subjects = file_subjects(found.root, found.volumes) | dicom_subjects(found.root, found.series)
+    for path in found.labels:
+        subject = subjects.get(subject_and_contrast(found.root, path)[0])
+        if subject and (kind := label_kind(stem(path))):
+            subject.labels.setdefault(kind, path)
+    for folder, problem in found.unreadable.items():
+        name = folder.relative_to(found.root) if folder != found.root else Path(folder.resolve().name)
+        subjects[name] = replace(subjects.get(name, Subject(name)), problem=problem)
+    if not subjects:
+        raise MrsynthError(
+            f"No subjects found in {found.root}. Expected files such as SUBJECT/SUBJECT_t1.nii.gz, or DICOM series "
+            "in folders such as SUBJECT/T1; labels and mrsynth's own outputs do not count."
+        )
     return assign_splits(list(subjects.values()))
 
 
-def _subject_and_contrast(root: Path, path: Path) -> tuple[Path, str]:
-    prefix, contrast = split_name(stem(path))
+def in_split(subjects: list[Member], split: str) -> list[Member]:
+    """A split's subjects, without anyone who is also in an earlier one."""
+    chosen, doubled = [subject for subject in subjects if subject.split == split], leaks(subjects)
+    for name in doubled.keys() & {subject.name for subject in chosen}:
+        log.warning("%s Leaving it out of %s.", doubled[name], split)
+    chosen = [subject for subject in chosen if subject.name not in doubled]
+    if split == "train" and not chosen:
+        raise MrsynthError("No subjects found for training: the data has a val or test split, but nothing in train.")
+    return chosen
+
+
+def file_subjects(root: Path, paths: list[Path]) -> dict[Path, Subject]:
+    subjects: dict[Path, Subject] = {}
+    for path in paths:
+        if magnitude_names(stem(path)) or NOT_ANATOMY.search(path.as_posix()):
+            continue
+        name, contrast = subject_and_contrast(root, path)
+        subject = subjects.setdefault(name, Subject(name))
+        if contrast in subject.scans and BIDS_SESSION.match(path.name):
+            log.info("Leaving out %s: %s is the %s of that session.", path, subject.scans[contrast].name, contrast)
+        else:
+            subject.add(contrast, path)
+    return subjects
+
+
+def subject_and_contrast(root: Path, path: Path) -> tuple[Path, str]:
+    """The last word of a file's name is its contrast, and the rest of its path is its subject."""
+    prefix, contrast = split_name(re.sub(r"brain[-_]mask$", "brainmask", stem(path), flags=re.IGNORECASE))
     if contrast not in OTHER_NAMES and contrast_name(path.parent.name) in OTHER_NAMES:
         prefix, contrast = stem(path), contrast_name(path.parent.name)  # as in T2/SUBJECT.nii.gz
     # A folder named after the contrast, such as IXI-T2, does not tell subjects apart.
@@ -87,43 +81,26 @@ def _subject_and_contrast(root: Path, path: Path) -> tuple[Path, str]:
     return Path(*parts or [root.resolve().name]), contrast
 
 
-def split_of(folder: str) -> str:
-    """The split that a folder's name ends in, as `train` and `multicoil_train` do; or nothing."""
-    word = split_name(folder)[1]
-    return word if word in SPLITS else ""
+def dicom_subjects(root: Path, found: list[Series]) -> dict[Path, Subject]:
+    """One subject for each study, named after the folder that holds all of it."""
+    studies: dict[tuple[str, str], list[Series]] = {}
+    for series in found:
+        studies.setdefault((series.person, series.study), []).append(series)
+    folders = {key: _common_folder(root, members) for key, members in studies.items()}
+    uses, subjects = Counter(folders.values()), {}
+    for key, members in studies.items():
+        name = folders[key]
+        if uses[name] > 1:
+            name /= "study-" + hashlib.sha256(repr(key).encode()).hexdigest()[:8]
+        subject = Subject(name if name.parts else Path(root.resolve().name), person=key[0])
+        for series in members:
+            if series.part == "magnitude" and series.contrast:
+                subject.add(series.contrast, series.path)
+        if subject.scans:
+            subjects[subject.name] = subject
+    return subjects
 
 
-def assign_splits(subjects: list[Member]) -> list[Member]:
-    """Follow `train`, `val` and `test` folders. Without them, hold out a tenth of the people twice, by their names."""
-    folders = [split_of(subject.name.parts[0]) for subject in subjects]
-    people = _people([subject.name for subject in subjects], depth=1 + any(folders))
-    people = [subject.person or person for subject, person in zip(subjects, people, strict=True)]
-    if any(folders):
-        splits = folders
-    else:
-        shuffled = sorted(set(people), key=lambda person: hashlib.sha256(os.fsencode(person)).digest())
-        tenth = len(shuffled) // 10
-        held_out = dict(zip(shuffled, ["val"] * tenth + ["test"] * tenth, strict=False))
-        splits = [held_out.get(person, "train") for person in people]
-    return [replace(s, person=person, split=split) for s, person, split in zip(subjects, people, splits, strict=True)]
-
-
-def in_split(subjects: list[Member], split: str) -> list[Member]:
-    chosen = [subject for subject in subjects if subject.split == split]
-    if split == "train" and not chosen:
-        raise MrsynthError("No subjects found for training: the data has a val or test folder, but nothing in train.")
-    return chosen
-
-
-def _people(names: list[Path], depth: int) -> list[str]:
-    """Sessions and runs of one person share a BIDS label, or else the first folder that is not a whole cohort."""
-    labels = [re.search(r"sub-[a-zA-Z0-9]+", str(name)) for name in names]
-    people = [label[0] if label else str(Path(*name.parts[:depth])) for name, label in zip(names, labels, strict=True)]
-    are_cohorts = len(set(people)) == 1 or len(people) > COHORT * len(set(people))
-    return _people(names, depth + 1) if are_cohorts and any(len(name.parts) > depth for name in names) else people
-
-
-def visible_files(root: Path) -> Iterator[Path]:
-    for folder, folders, files in os.walk(root, followlinks=True):
-        folders[:] = sorted(name for name in folders if not name.startswith(".") and name != "derivatives")
-        yield from (Path(folder, name) for name in sorted(files) if not name.startswith("."))
+def _common_folder(root: Path, members: list[Series]) -> Path:
+    folder = Path(os.path.commonpath([series.path.parent.relative_to(root) for series in members]))
+    return folder.parent if contrast_name(folder.name) in OTHER_NAMES else folder

@@ -18,10 +18,12 @@ if TYPE_CHECKING:
 
     from phase_bicyclegan.scripts.dataset import KspaceDataset
 
+    from .checking import Finding
     from .volumes import Source
 
 Location = str | PathLike[str]
 BUNDLES = {"contrast": "contrastive_synthesis", "phase": "phase_bicyclegan"}
+OVERLAYS = {"contrast": ("paper", "ixi", "ct", "multi_gpu_train"), "phase": ("paper", "multi_gpu_train")}
 
 
 @overload
@@ -40,12 +42,12 @@ def synthesize_contrast(
     """Make a missing contrast, on the grid of the first input.
 
     Args:
-        inputs: One subject's scans by contrast, as paths, nibabel images or `MetaTensor`s; or a folder of subjects.
+        inputs: One subject's scans by contrast, as paths, nibabel images or `MetaTensor`s; or a data set.
         target: The contrast to make. For a folder, the default is every contrast that a subject lacks.
         out: The file to write, or for a folder of subjects the folder. Without it, nothing is written.
         sources: For a folder, the contrasts to start from. The default is all that a subject has.
         model: A finished run, in place of the shipped model.
-        settings: Others of `inference.json`, such as `overwrite`, `plane`, `device` and `precision`.
+        settings: Others of `inference.json`, such as `overwrite`, `format`, `force`, `register` and `device`.
 
     Returns:
         The image; or for a folder, the images that were made.
@@ -134,6 +136,26 @@ def kspace_dataset(
     return bundle_result("phase", model, ["kspace"], "kspace_dataset", **settings)
 
 
+def evaluate_contrast(
+    data: Location, out: Location, *, model: Location | None = None, **settings: Any
+) -> dict[str, list[dict[str, Any]]]:
+    """Score synthetic contrasts against acquired ones, and write `report.html`, `scores.csv` and `means.csv`.
+
+    Args:
+        data: A data set. Its `test` split is used where it has one.
+        out: The folder to write to.
+        model: A finished run, in place of the shipped model.
+        settings: Of `evaluate.json` and `inference.json`, such as `sources`, `target`, `split`, and `predictions`:
+            a folder of another tool's results to score instead.
+
+    Returns:
+        The rows of the two tables, under "scores" and "means".
+    """
+    if model is not None and settings.get("predictions") is not None:
+        raise MrsynthError("Give either a model or predictions, but not both.")
+    return _infer("contrast", model, settings | {"dataset_dir": data, "output_dir": out}, "evaluate")
+
+
 def evaluate_phase(data: Location, out: Location, *, model: Location | None = None, **settings: Any) -> dict[str, Any]:
     """Compare a model's phase with measured phase, write `report.html` and `scores.csv`, and return the means.
 
@@ -153,16 +175,59 @@ def train(kind: str, data: Location, out: Location, *, overlays: Sequence[Locati
         kind: "contrast" or "phase".
         data: A folder of subjects.
         out: The run's folder.
-        overlays: Config files to lay over `train.json`. "paper" names the bundle's own `paper.json`.
-        settings: Of `train.json`, such as `minutes`, `resume`, `matching` and `latent`.
+        overlays: Config files to lay over `train.json`. The bundle's own go by name, such as "paper" or "ct".
+        settings: Of `train.json`, such as `minutes`, `resume`, `matching`, `latent`, and `pretrained`: a run to
+            start from, or "shipped".
     """
     require_choice("kind", kind, tuple(BUNDLES))
     root = shipped_bundle(kind)
-    extra = [root / "configs/paper.json" if overlay == "paper" else Path(overlay) for overlay in overlays]
-    if missing := [path for path in extra if not path.is_file()]:
-        raise MrsynthError(f"The overlay {missing[0]} is not a file. Give a config, or paper.")
-    _run(kind, root, [root / "configs/train.json", *extra], settings | {"dataset_dir": data, "output_dir": out})
+    own = OVERLAYS[kind]
+    extra = [str(overlay) if overlay in own else Path(overlay) for overlay in overlays]
+    if missing := [path for path in extra if isinstance(path, Path) and not path.is_file()]:
+        raise MrsynthError(f"The overlay {missing[0]} is not a file. Give a config, or {', '.join(own)}.")
+    _run(kind, root, ["train", *extra], settings | {"dataset_dir": data, "output_dir": out})
     return Path(out)
+
+
+def check(data: Location, *, hounsfield: Sequence[str] = ("ct",), force: bool = False) -> list[Finding]:
+    """Read a data set as training would. Returns each subject with its `grids`, `notes` and `problems`."""
+    from .checking import check_data
+
+    with unwrapped_errors():
+        return check_data(Path(data), hounsfield, force)
+
+
+def pack(
+    model: Location, out: Location, *, name: str | None = None, version: str | None = None, overwrite: bool = False
+) -> Path:
+    """Zip a run, or the shipped "contrast" or "phase", for MONAI's `download`. A checksum lies beside the result."""
+    from . import packing
+
+    with unwrapped_errors():
+        return packing.pack(model_folder(model), Path(out), name, version, overwrite)
+
+
+def export(
+    model: Location, out: Location, *, formats: Sequence[str] = ("torchscript", "onnx"), overwrite: bool = False
+) -> list[Path]:
+    """Write the network of a run, or of the shipped "contrast" or "phase", as `model.ts` and `model.onnx`."""
+    from . import exporting
+    from .configs import read_config
+
+    root = model_folder(model)
+    metadata = read_config(root, "metadata.json")
+    kind = "phase" if metadata.get("name") == BUNDLES["phase"] else "contrast"
+    network = bundle_result(kind, root, [], "network", device="cpu")
+    with unwrapped_errors():
+        channels = metadata["network_data_format"]["inputs"]["image"]["num_channels"]
+        return exporting.export(network, channels, Path(out), formats, overwrite)
+
+
+def model_folder(model: Location, kind: str | None = None) -> Path:
+    """A finished run; or else a shipped bundle, by its name, its kind, or as "shipped" where the kind is known."""
+    kinds = {"shipped": kind, **{name: key for key, bundle in BUNDLES.items() for name in (key, bundle)}}
+    is_run = Path(model, "configs/metadata.json").exists()
+    return shipped_bundle(named) if not is_run and (named := kinds.get(str(model))) else Path(model)
 
 
 def shipped_bundle(kind: str) -> Path:
@@ -173,15 +238,15 @@ def shipped_bundle(kind: str) -> Path:
 def bundle_result(kind: str, model: Location | None, overlays: Sequence[str], run_id: str, **settings: Any) -> Any:
     """What `run_id` stands for in a model's inference config, under some of its own overlays."""
     root = shipped_bundle(kind) if model is None else Path(model)
-    return _run(kind, root, [root / "configs" / f"{name}.json" for name in ("inference", *overlays)], settings, run_id)
+    return _run(kind, root, ["inference", *overlays], settings, run_id)
 
 
 def _infer(kind: str, model: Location | None, settings: dict[str, Any], *overlays: str) -> Any:
     return bundle_result(kind, model, overlays, "run", **settings)[-1]
 
 
-def _run(kind: str, root: Path, config_files: list[Path], settings: dict[str, Any], run_id: str = "run") -> Any:
-    from .configs import run_config
+def _run(kind: str, root: Path, configs: Sequence[str | Path], settings: dict[str, Any], run_id: str = "run") -> Any:
+    from .workflows import run_config
 
     with unwrapped_errors():
-        return run_config(BUNDLES[kind], root, config_files, settings, run_id)
+        return run_config(BUNDLES[kind], root, configs, settings, run_id)

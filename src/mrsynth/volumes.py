@@ -1,32 +1,29 @@
 """Reading and writing volumes. In memory, every volume's axes run as near as they can to right, anterior, superior."""
 
 import json
-import zlib
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import nibabel as nib
 import numpy as np
 import torch
-from monai.data import MetaTensor
-from nibabel.filebasedimages import ImageFileError
 from nibabel.orientations import apply_orientation, inv_ornt_aff, io_orientation, ornt_transform
-from nibabel.spatialimages import HeaderDataError, SpatialImage
+from nibabel.spatialimages import SpatialImage
 from torch import Tensor
 
 from .errors import MrsynthError
 from .files import replacing
-
-Source = str | PathLike[str] | SpatialImage | MetaTensor
-"""A volume file, or an image in memory."""
+from .formats.dicom import Series, find_series
+from .formats.opening import Source, open_image, reading
+from .names import SYNTHETIC
 
 MAX_VOXELS = 2**30
-SYNTHETIC = "mrsynth synthetic"
-"""How the description in the header of every output begins."""
+MOST_PACKED = {".nii": 1, ".mgh": 1, ".gz": 1032, ".mgz": 1032}
+"""The most voxels that a byte of such a file can hold."""
+OUTPUT_SUFFIXES = {"nifti": ".nii.gz", "dicom": ""}
+"""By format. A DICOM series is a folder."""
 
 
 @dataclass(frozen=True)
@@ -51,15 +48,18 @@ class Volume:
     grid: Grid
 
 
-def read_grid(source: Source) -> Grid:
+def read_grid(source: Source, part: str = "magnitude") -> Grid:
     """Read and check the header alone."""
-    image = _open(source)
+    image = open_image(source, part)
     name = image.get_filename() or image.extra.get("name", "The image in memory")
     shape = (*image.shape, 1, 1)[:3]
     if np.prod(image.shape[3:]) > 1:
-        raise MrsynthError(f"{name} holds {np.prod(image.shape[3:])} volumes. Save the one you want by itself.")
+        raise MrsynthError(f"{name} holds {np.prod(image.shape[3:])} volumes. Give one, such as {name}/0.")
     if not 0 < np.prod(shape, dtype=float) <= MAX_VOXELS:
         raise MrsynthError(f"{name} claims {shape} voxels, and the limit is 1024 cubed. Check its header.")
+    packing = MOST_PACKED.get(Path(name).suffix.lower())
+    if packing and Path(name).is_file() and np.prod(shape) > packing * Path(name).stat().st_size:
+        raise MrsynthError(f"{name} is cut short: it cannot hold the {shape} voxels that it claims. Copy it again.")
     if image.get_data_dtype().kind not in "iuf":
         raise MrsynthError(f"{name} holds complex or colour voxels. Save its magnitude or its phase by itself.")
     affine = image.affine
@@ -70,10 +70,10 @@ def read_grid(source: Source) -> Grid:
     return Grid(upright, affine @ inv_ornt_aff(orientation, shape), image, name)
 
 
-def read_volume(source: Source) -> Volume:
+def read_volume(source: Source, part: str = "magnitude") -> Volume:
     """Read a volume. NaN and infinity, which some tools write outside the head, become zero."""
-    grid = read_grid(source)
-    with _reading(grid.name):
+    grid = read_grid(source, part)
+    with reading(grid.name):
         stored = np.asarray(grid.stored.dataobj, dtype=np.float32)
     upright = apply_orientation(stored.reshape((*stored.shape, 1, 1)[:3]), io_orientation(grid.stored.affine))
     # Files keep the first axis innermost. Copying in that order avoids a slow transpose.
@@ -100,43 +100,30 @@ def synthetic_image(volume: Volume, summary: str, provenance: Mapping[str, Any])
 def is_synthetic(path: Path) -> bool:
     """Whether mrsynth wrote this file. A broken file is reported when it is read, not here."""
     try:
-        image = _open(path)
+        image = open_image(path)
     except MrsynthError:
         return False
     return isinstance(image, nib.Nifti1Image) and image.header["descrip"].item().startswith(SYNTHETIC.encode())
 
 
-def write_image(image: nib.Nifti1Image, path: Path) -> SpatialImage:
-    """Save an image, and return it as a reference to the file, which holds no voxels in memory."""
-    with replacing(path) as partial:
-        nib.save(image, partial)
-    return _open(path)
+def dicom_origin(grid: Grid) -> Series:
+    """The series that a grid was read from, whose study a DICOM output joins."""
+    if (
+        not grid.stored.get_filename()
+        or isinstance(grid.stored, nib.Nifti1Pair)
+        or not (series := find_series(Path(grid.name)))
+    ):
+        raise MrsynthError(f"{grid.name} is not DICOM, so there is no study to join. Leave out --format dicom.")
+    return series
 
 
-def _open(source: Source) -> SpatialImage:
-    if isinstance(source, SpatialImage):
-        return source
-    if isinstance(source, MetaTensor):
-        voxels = source.as_tensor().detach().float().cpu().numpy()
-        return nib.Nifti1Image(voxels[0] if voxels.shape[:-3] == (1,) else voxels, source.affine.cpu().numpy())
-    if not isinstance(source, str | PathLike):
-        raise MrsynthError(f"Give a path, a nibabel image or a MetaTensor, not {type(source).__name__}.")
-    if not Path(source).is_file():
-        problem = (
-            "is a folder. Give a NIfTI file; dcm2niix converts DICOM" if Path(source).is_dir() else "does not exist"
-        )
-        raise MrsynthError(f"{source} {problem}.")
-    with _reading(source):
-        image = nib.load(source, mmap=False)
-    if not isinstance(image, SpatialImage):
-        raise MrsynthError(f"{source} is not a volume. Give a NIfTI or MGZ file.")
-    return image
+def write_image(image: nib.Nifti1Image, path: Path, origin: Series | None = None) -> SpatialImage:
+    """Save an image, as DICOM if it has an `origin`. Returns a reference to it, which holds no voxels in memory."""
+    if origin:
+        from .formats.dicom_output import write_dicom
 
-
-@contextmanager
-def _reading(name: object) -> Iterator[None]:
-    try:
-        yield
-    except (ImageFileError, HeaderDataError, OSError, EOFError, ValueError, zlib.error) as error:
-        cause = str(error).partition("\n")[0]
-        raise MrsynthError(f"{name} cannot be read ({cause}). Give a whole NIfTI or MGZ file.") from error
+        write_dicom(image, path, origin)
+    else:
+        with replacing(path) as partial:
+            nib.save(image, partial)
+    return open_image(path)

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from mrsynth import MrsynthError
 from mrsynth.names import contrast_name, split_name
-from mrsynth.subjects import Subject, assign_splits, find_subjects
+from mrsynth.splits import Subject, assign_splits
+from mrsynth.subjects import find_subjects
 from phase_bicyclegan.scripts.pairs import find_pairs
 
 

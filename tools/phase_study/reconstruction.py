@@ -20,7 +20,8 @@ from mrsynth.kspace.encoding import Encoding
 from mrsynth.kspace.fourier import combine, encode
 from mrsynth.progress import progress_bar
 from mrsynth.seeds import derive_seed, random_stream
-from mrsynth.subjects import SPLITS, in_split
+from mrsynth.splits import SPLITS
+from mrsynth.subjects import in_split
 from mrsynth.training.schedule import rate_factor
 from phase_bicyclegan.scripts.dataset import undersampled
 from phase_bicyclegan.scripts.pairs import find_pairs

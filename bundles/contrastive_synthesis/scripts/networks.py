@@ -34,6 +34,21 @@ class SynthesisNetwork(nn.Module):
         """A new network of this architecture, for the contrasts of some data."""
         return SynthesisNetwork(contrasts, self.slices, self.widths)
 
+    def inherit(self, other: "SynthesisNetwork") -> None:
+        """Take the weights of a network for other contrasts. One that it never saw starts as the mean of its own."""
+        weights, count = other.state_dict(), len(other.contrasts)
+        mixing = torch.tensor([[float(mine == theirs) for theirs in other.contrasts] for mine in self.contrasts])
+        mixing[mixing.sum(1) == 0] = 1 / count
+
+        def mixed(weight: Tensor, axis: int) -> Tensor:
+            blocks = weight.movedim(axis, 0).unflatten(0, (count, -1))
+            return torch.tensordot(mixing, blocks, 1).flatten(0, 1).movedim(0, axis)
+
+        axes = {"head.weight": 0, "head.bias": 0} | {name: 1 for name in weights if name.endswith("modulation")}
+        stem = "unet.downs.0.reduce.weight"
+        weights[stem] = torch.cat([mixed(part, 1) for part in weights[stem].split([count * self.slices, count], 1)], 1)
+        self.load_state_dict(weights | {name: mixed(weights[name], axis) for name, axis in axes.items()})
+
     def forward(self, image: Tensor) -> Tensor:
         """Map (batch, contrasts * slices, height, width) to (batch, contrasts, height, width).
 

@@ -1,6 +1,7 @@
 """Training batches: patches of neighbouring slices, each with a random choice of sources."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,8 @@ from torch import Tensor
 
 from mrsynth.errors import MrsynthError, require_number
 from mrsynth.geometry import Slicing
-from mrsynth.subjects import Subject
+from mrsynth.records import TrainingRecord
+from mrsynth.splits import Subject
 from mrsynth.training.stage import Batch
 from mrsynth.training.store import Store
 from mrsynth.volumes import read_grid
@@ -22,7 +24,11 @@ from .tasks import Task
 
 def usual_pixel(subjects: Sequence[Subject], plane: str | None) -> float:
     """The median pixel size of the subjects' finest scans, in mm."""
-    return round(float(np.median([_pixel(_finest_first(subject.scans)[0][1], plane) for subject in subjects])), 3)
+    pixels = []
+    for subject in subjects:
+        with suppress(MrsynthError):  # reading the scans reports this, with every other problem
+            pixels += [_pixel(path, plane) for path in list(_finest_first(subject.scans).values())[:1]]
+    return round(float(np.median(pixels or [1.0])), 3)
 
 
 class Patches:
@@ -42,11 +48,13 @@ class Patches:
         require_number("batch_size", batch_size, 2, whole=True)
         require_number("patch_size", patch_size, 16, whole=True)
         require_number("variety", variety, 0, 1)
-        self.data = [subject for subject in data if task.can_train_on(subject)]
+        self.data = [subject for subject in data if subject.problem or task.can_train_on(subject)]
         if not self.data and any(subject.split == "train" for subject in data):
             raise MrsynthError("No subjects found that have both the sources and a target. Choose other contrasts.")
         self.task, self.preparation, self.scratch = task, preparation, Path(str(scratch))
         self.batch_size, self.size, self.slices, self.variety = batch_size, patch_size, slices, variety
+        self.fingerprints: list[str] = []
+        self.stripped: list[bool] = []
 
     def __len__(self) -> int:
         return len(self.data)
@@ -59,6 +67,9 @@ class Patches:
             "pixel": self.preparation.pixel,
         }
 
+    def record(self) -> TrainingRecord:
+        return TrainingRecord.of(self.data, self.fingerprints, sum(self.stripped) >= 0.9 * len(self.data))
+
     @cached_property
     def store(self) -> Store:
         return Store(self.data, self._prepare, self.scratch)
@@ -66,22 +77,25 @@ class Patches:
     @cached_property
     def isotropic(self) -> list[bool]:
         """Only scans with thin slices show the other planes sharply."""
-        spacings = (read_grid(self._scans(subject)[0][1]).spacing for subject in self.data)
+        spacings = (read_grid(next(iter(self._scans(subject).values()))).spacing for subject in self.data)
         return [bool(spacing.max() < 1.5 * self.preparation.pixel) for spacing in spacings]
 
     def draw(self, seed: int) -> Batch:
         """`image` is (batch, contrasts, slices, size, size); `given` and `wanted` are (batch, contrasts)."""
         random = np.random.default_rng(seed)
-        chosen = random.integers(len(self.data), size=self.batch_size)
+        chosen = random.integers(len(self.store), size=self.batch_size)
         roles = torch.tensor([self._roles(self.data[index], random) for index in chosen])
         image = torch.from_numpy(np.stack([self._patch(index, random) for index in chosen]))
         return {"image": image, "given": roles[:, 0], "wanted": roles[:, 1]}
 
-    def _scans(self, subject: Subject) -> list[tuple[str, Path]]:
-        return _finest_first({name: path for name, path in subject.scans.items() if name in self.task.contrasts})
+    def _scans(self, subject: Subject) -> dict[str, Path]:
+        return _finest_first(subject.pick(name for name in subject.scans if name in self.task.contrasts))
 
     def _prepare(self, subject: Subject) -> Tensor:
-        return self.preparation.prepare(dict(self._scans(subject)))[0].half()
+        examination = self.preparation.examine(self._scans(subject))
+        self.fingerprints.extend(scan.fingerprint for scan in examination.scans.values())
+        self.stripped.append(examination.is_stripped)
+        return self.preparation.prepare(examination)[0].half()
 
     def _roles(self, subject: Subject, random: np.random.Generator) -> list[list[bool]]:
         given = self.task.possible_sources(subject.scans)
@@ -110,8 +124,8 @@ class Patches:
         return patch
 
 
-def _finest_first(scans: dict[str, Path]) -> list[tuple[str, Path]]:
-    return sorted(scans.items(), key=lambda scan: round(read_grid(scan[1]).spacing.prod(), 3))
+def _finest_first(scans: dict[str, Path]) -> dict[str, Path]:
+    return dict(sorted(scans.items(), key=lambda scan: round(read_grid(scan[1]).spacing.prod(), 3)))
 
 
 def _pixel(path: Path, plane: str | None) -> float:

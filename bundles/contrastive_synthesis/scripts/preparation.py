@@ -9,16 +9,17 @@ import torch
 from scipy import ndimage
 from torch import Tensor
 
-from mrsynth.errors import MrsynthError, require_number
+from mrsynth.errors import MrsynthError, require_choice, require_number
+from mrsynth.examination import Examination, Scan
 from mrsynth.geometry import Slicing, bounding_box, resample, resize
-from mrsynth.intensity import signal_values
-from mrsynth.volumes import Source, Volume, read_grid, read_volume
+from mrsynth.intensity import AIR, tissue_median
+from mrsynth.records import TrainingRecord
+from mrsynth.volumes import Grid, Source, Volume
 
 from .tasks import parse_names
 
 FLOOR = 1e-3
 """The least value inside the head. Zero is kept for the background, and for contrasts that are missing."""
-AIR = -1000.0
 PIXEL_TOLERANCE = 1.2
 """Pixels within this factor of the model's are used as they are, since resampling would blur them."""
 MAX_MATRIX = 2048
@@ -31,21 +32,42 @@ class Placement:
     slicing: Slicing
     box: tuple[slice, ...]
     head: Tensor
+    brain_extracted: bool
 
 
 class Preparation:
-    """`pixel` is the model's pixel size in mm. Contrasts in `hounsfield` keep their absolute scale."""
+    """`pixel` is the model's pixel size in mm. Contrasts in `hounsfield` keep their absolute scale.
 
-    def __init__(self, contrasts: Sequence[str], pixel: float, hounsfield: Sequence[str], plane: str | None) -> None:
+    The skull is removed for a model whose `record` says that it never saw one.
+    """
+
+    def __init__(
+        self,
+        contrasts: Sequence[str],
+        pixel: float,
+        hounsfield: Sequence[str],
+        plane: str | None,
+        force: bool = False,
+        register: bool = True,
+        record: TrainingRecord | None = None,
+    ) -> None:
         require_number("pixel", pixel, 0.001)
+        require_choice("force", force, (True, False))
+        require_choice("register", register, (True, False))
         self.contrasts, self.pixel, self.plane = list(contrasts), pixel, plane
-        self.hounsfield = parse_names(hounsfield)
+        self.hounsfield, self.force, self.register = parse_names(hounsfield), force, register
+        self.strips = bool(record and record.stripped)
 
-    def prepare(self, scans: Mapping[str, Source]) -> tuple[Tensor, Placement]:
-        """The scans as (contrasts, slices, rows, columns) on the first one's grid, cropped to the head."""
-        slicing = Slicing.of(read_grid(next(iter(scans.values()))), self.plane)
+    def examine(self, scans: Mapping[str, Source]) -> Examination:
+        return Examination.read(scans, self.hounsfield, force=self.force, register=self.register)
+
+    def prepare(self, examination: Examination, grid: Grid | None = None) -> tuple[Tensor, Placement]:
+        """The scans as (contrasts, slices, rows, columns), cropped to the head. The default grid is the first one's."""
+        scans = examination.scans
+        slicing = Slicing.of(grid or next(iter(scans.values())).volume.grid, self.plane)
+        brain = examination.brain(slicing.grid) if self.strips and examination.has_skull else None
         with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-            stacks = list(pool.map(lambda name: self._stack(name, scans[name], slicing), scans))
+            stacks = list(pool.map(lambda name: self._stack(name, scans[name], slicing, brain), scans))
         occupied = torch.stack([stack > 0 for stack in stacks]).any(0)
         box = bounding_box(occupied)
         size = self._working_size(slicing, occupied[box].shape[1:])
@@ -56,7 +78,7 @@ class Preparation:
             image[self.contrasts.index(name)] = resize(stack[box], size).clamp(min=FLOOR)
             image[self.contrasts.index(name)] *= resize(inside.float(), size) > 0.25
             head |= inside
-        return image, Placement(slicing, box, head)
+        return image, Placement(slicing, box, head, brain is not None)
 
     def restore(self, name: str, stack: Tensor, placement: Placement) -> Volume:
         """One synthetic contrast (slices, rows, columns) on the first scan's grid, with CT in HU."""
@@ -64,13 +86,17 @@ class Preparation:
         whole[placement.box] = resize(stack, placement.head.shape[1:]).clamp(min=0) * placement.head
         return placement.slicing.unstack(AIR * (1 - whole) if name in self.hounsfield else whole)
 
-    def _stack(self, name: str, source: Source, slicing: Slicing) -> Tensor:
-        volume = read_volume(source)
-        voxels = _water_units(volume) if name in self.hounsfield else volume.voxels.div_(tissue_median(volume))
-        stack = slicing.stack(resample(Volume(voxels, volume.grid), slicing.grid))
+    def _stack(self, name: str, scan: Scan, slicing: Slicing, brain: Tensor | None) -> Tensor:
+        volume = Volume(scan.volume.voxels / scan.unit, scan.volume.grid)
+        if name in self.hounsfield:
+            volume.voxels.clamp_(min=FLOOR)  # air is data, so none of it is background
+        voxels = resample(volume, slicing.grid)
+        if brain is not None and voxels.mul_(brain).any() and name not in self.hounsfield:
+            voxels /= tissue_median(Volume(voxels, slicing.grid), force=True)
+        stack = slicing.stack(voxels)
         # This also clears negative values, and the rounding that resampling spills into the background.
         if not torch.threshold_(stack, FLOOR / 2, 0).any():
-            raise MrsynthError(f"{volume.grid.name} does not overlap {slicing.grid.name}. Register them first.")
+            raise MrsynthError(f"{volume.grid.name} does not overlap {slicing.grid.name}. Leave out --no-register.")
         return stack
 
     def _working_size(self, slicing: Slicing, size: Sequence[int]) -> tuple[int, ...]:
@@ -83,19 +109,6 @@ class Preparation:
                 "Check that the voxel size in its header is in mm."
             )
         return tuple(working.clip(min=1).tolist())
-
-
-def tissue_median(volume: Volume) -> float:
-    """The unit of MR intensity: the median of the voxels above a tenth of the 99th percentile."""
-    values = signal_values(volume)
-    return float(np.median(values[values > 0.1 * np.percentile(values, 99)]))
-
-
-def _water_units(volume: Volume) -> Tensor:
-    """CT with air at the floor and water at one. Air is data, so none of it is background."""
-    if volume.voxels.min() > AIR / 2:
-        raise MrsynthError(f"{volume.grid.name} has no air near -1000. Give CT in Hounsfield units.")
-    return (1 - volume.voxels / AIR).clamp_(min=FLOOR)
 
 
 def _filled(mask: Tensor) -> Tensor:

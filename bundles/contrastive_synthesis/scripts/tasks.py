@@ -7,7 +7,7 @@ from typing import Self
 
 from mrsynth.errors import MrsynthError
 from mrsynth.names import contrast_name
-from mrsynth.subjects import Subject
+from mrsynth.splits import Subject
 
 MAX_CONTRASTS = 16
 Names = str | Iterable[str] | None
@@ -41,11 +41,12 @@ class Task:
             raise MrsynthError(f"{min(both)} is both a source and the target. Leave it out of the sources.")
 
     @classmethod
-    def of_data(cls, subjects: Sequence[Subject], sources: Names, target: Names) -> Self:
-        """What to train: the contrasts of the training subjects that have more than one."""
+    def of_data(cls, subjects: Sequence[Subject], sources: Names, target: Names, only: Names = None) -> Self:
+        """What to train: the contrasts of the training subjects that have more than one, or `only` some of them."""
         contrasts = sorted({name for subject in subjects if len(subject.scans) > 1 for name in subject.scans})
         if not contrasts:
             raise MrsynthError("No subjects with two contrasts found for training. Name files SUBJECT_CONTRAST.nii.gz.")
+        contrasts = sorted(cls(contrasts, parse_names(only)).sources or contrasts)
         task = cls(contrasts, parse_names(sources), parse_names(target))
         if task.sources and task.targets:
             return cls(sorted([*task.sources, *task.targets]), task.sources, task.targets)

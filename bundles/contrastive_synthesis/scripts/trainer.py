@@ -1,14 +1,18 @@
 """The paper's two stages: learn the target's feature space, then learn to synthesize while matching it."""
 
 from collections.abc import Mapping
+from pathlib import Path
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from mrsynth.configs import read_config
+from mrsynth.distributed import gathered
 from mrsynth.errors import require_choice, require_number
 from mrsynth.hardware import place
 from mrsynth.training.stage import Batch, Method, Stage, optimizers
+from mrsynth.weights import load_weights
 
 from . import losses
 from .networks import MatchingHead, SynthesisNetwork, TargetEncoder
@@ -58,9 +62,21 @@ class ContrastiveSynthesis(Method):
     def products(self) -> Mapping[str, nn.Module]:
         return {"model": self.network}
 
+    def start_from(self, origin: Path) -> None:
+        earlier = self.network.for_contrasts(read_config(origin, "inference.json")["network_def"]["contrasts"])
+        self.network.inherit(load_weights(earlier, origin, "cpu"))
+
+    def pictures(self, batch: Batch) -> Tensor:
+        """A source, the synthetic target and the acquired one."""
+        image, rows = batch["image"].float(), torch.arange(len(batch["image"]))
+        made = self.network((image * batch["given"][..., None, None, None]).flatten(1, 2))
+        source, target = (batch[role].byte().argmax(1) for role in ("given", "wanted"))
+        middle = image[:, :, image.shape[2] // 2]
+        return torch.stack([middle[rows, source], made[rows, target], middle[rows, target]], 1) / 2.5
+
     def encoder_losses(self, batch: Batch) -> dict[str, Tensor]:
         _, target = _one_target(batch)
-        return {"loss": losses.nt_xent(self.encoder(target), self.temperature)}
+        return {"loss": losses.nt_xent(self._with_other_ranks(self.encoder(target)), self.temperature)}
 
     def synthesis_losses(self, batch: Batch) -> dict[str, Tensor]:
         image = batch["image"].float()
@@ -78,8 +94,13 @@ class ContrastiveSynthesis(Method):
         with torch.no_grad():
             target_features = self.encoder(target)
         features = self.head(bottleneck)[torch.arange(len(contrast)), contrast]
+        features, target_features = map(self._with_other_ranks, (features, target_features))
         triplet = losses.triplet(features, target_features, self.matching, self.margin)
         return {"loss": error + self.matching_weight * triplet, "reconstruction": error, "triplet": triplet}
+
+    def _with_other_ranks(self, features: Tensor) -> Tensor:
+        """Negatives are mined among the patches of all ranks. Validation gives each rank the same ones."""
+        return gathered(features) if self.training else features
 
 
 def other_scanner(sources: Tensor, strength: float) -> Tensor:

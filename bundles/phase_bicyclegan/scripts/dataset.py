@@ -15,7 +15,7 @@ from mrsynth.kspace.encoding import Encoding
 from mrsynth.kspace.fourier import encode, ifft2c, rss, with_noise
 from mrsynth.kspace.masks import MASKS, centre_lines, sampling_mask
 from mrsynth.seeds import derive_seed, random_stream
-from mrsynth.subjects import split_of
+from mrsynth.splits import split_of
 from mrsynth.training.store import Store
 from mrsynth.volumes import Source
 
@@ -88,6 +88,7 @@ class KspaceDataset(Dataset[dict[str, Any]]):
         accelerations: float | Sequence[float],
         plane: str | None,
         seed: int,
+        force: bool = False,
     ) -> None:
         self.masks, self.accelerations = ensure_tuple(masks), ensure_tuple(accelerations)
         if not self.masks or not self.accelerations:
@@ -97,6 +98,7 @@ class KspaceDataset(Dataset[dict[str, Any]]):
         for acceleration in self.accelerations:
             require_number("accelerations", acceleration, 1, 64)
         self.phase, self.receiver, self.plane, self.seed = phase, receiver, plane, seed
+        self.force = force
         self.epoch = torch.zeros((), dtype=torch.int64).share_memory_()  # persistent workers see it change
         found, is_folder = find_magnitudes(magnitude, dataset_dir)
         if is_folder and any(split_of(name.parts[0]) for name in found if len(name.parts) > 1):
@@ -129,7 +131,7 @@ class KspaceDataset(Dataset[dict[str, Any]]):
         return example | {"max": scan.maximum}
 
     def _prepare(self, number: int, subject: str, source: Source) -> Tensor:
-        scan = Scan.read(source, self.plane)
+        scan = Scan.read(source, self.plane, self.force)
         self.scans[number] = _Facts(
             scan.identity(subject),
             self.receiver.encoding(scan),

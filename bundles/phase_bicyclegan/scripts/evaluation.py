@@ -1,5 +1,6 @@
 """The paper's evaluation: measured, encoded and random phase side by side, their statistics, and FID."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -13,9 +14,11 @@ from mrsynth import fid
 from mrsynth.errors import MrsynthError, require_choice
 from mrsynth.inference import Job
 from mrsynth.progress import log
-from mrsynth.reports.pages import Picture, phase_colours, write_page
+from mrsynth.records import TrainingRecord
+from mrsynth.reports.pages import Picture, claim_report, phase_colours, write_page
 from mrsynth.reports.tables import write_csv
-from mrsynth.subjects import SPLITS
+from mrsynth.splits import held_out
+from mrsynth.statistics import mean_interval
 
 from .pairs import find_pairs
 from .sampling import ENCODED, Sampler
@@ -41,19 +44,12 @@ class Evaluation(Transform):
         fid: bool | None,
         fid_weights: str | None,
         device: torch.device,
+        record: TrainingRecord | None = None,
     ) -> None:
-        require_choice("split", split, (None, *SPLITS))
         require_choice("fid", fid, (None, True, False))
-        require_choice("overwrite", overwrite, (True, False))
-        self.sampler, self.page = sampler, Path(str(output_dir), "report.html")
-        self.table = self.page.with_name("scores.csv")
-        if not overwrite and (self.page.exists() or self.table.exists()):
-            raise MrsynthError(f"{output_dir} holds a report. Choose another folder, or pass --overwrite.")
-        pairs = find_pairs(dataset_dir)
-        self.split = split or ("test" if any(pair.split == "test" for pair in pairs) else None)
-        self.pairs = [pair for pair in pairs if self.split in (None, pair.split)]
-        if not self.pairs:
-            raise MrsynthError(f"No subjects found in the {split} split of {dataset_dir}.")
+        self.sampler, self.record = sampler, record or TrainingRecord([], [])
+        self.page, self.table = claim_report(output_dir, overwrite, "scores.csv")
+        self.split, self.pairs = held_out(find_pairs(dataset_dir), split)
         self.inception = None if fid is False else _inception(fid_weights, device, required=bool(fid or fid_weights))
         self.features: dict[str, list[Tensor]] = {"measured": [], "encoded": [], "random": []}
         self.pictures: list[tuple[str, list[Picture]]] = []
@@ -79,17 +75,23 @@ class Evaluation(Transform):
         if len(self.pictures) < MAX_PICTURED:
             phases_shown = {"Measured": measured, "Encoded": encoded, **{f"Random {k}": random[k] for k in RANDOM}}
             self.pictures.append((data["name"], _pictures(data, phases_shown)))
-        return data | {"results": [{"scan": data["name"], **compare(measured, encoded, random, tissue)}]}
+        seen = self.record.trained_on(data["pair"], [data["scan"].fingerprint])
+        return data | {
+            "results": [{"scan": data["name"], "trained_on": seen, **compare(measured, encoded, random, tissue)}]
+        }
 
     def report(self, rows: Sequence[dict[str, Any]], seed: int) -> dict[str, Any]:
         """Write the page and the table. Returns the means over scans, with the FIDs."""
-        means: dict[str, Any] = {k: round(float(np.mean([row[k] for row in rows])), 4) for k in rows[0] if k != "scan"}
+        figures = [key for key in rows[0] if key not in ("scan", "trained_on")]
+        means: dict[str, Any] = {k: round(float(np.mean([row[k] for row in rows])), 4) for k in figures}
+        verdict = ", ".join(dict.fromkeys(row["trained_on"] for row in rows))
+        closing = [{"scan": "mean", "trained_on": verdict, **means}, *self._interval(rows, figures)]
         distances = self._distances()
         summary = dict(means)
         for row in distances:
             summary |= {f"fid_{row['pool']}": row["FID"], f"fid_{row['pool']}_images": row["images"]}
             summary |= {"fid_measured_images": row["measured_images"], "fid_extractor": row["extractor"]}
-        write_csv(self.table, [*rows, {"scan": "mean", **summary}])
+        write_csv(self.table, [*rows, closing[0] | summary])
         write_page(
             self.page,
             Path(__file__).with_name("evaluation.html"),
@@ -97,12 +99,23 @@ class Evaluation(Transform):
             provenance=self.sampler.provenance,
             split=self.split,
             seed=seed,
-            rows=[{"scan": "Mean", **means}, *rows],
+            rows=[*closing, *rows],
+            scans=len(rows),
             distances=distances,
             install=fid.INSTALL,
             pictures=self.pictures,
         )
         return summary
+
+    def _interval(self, rows: Sequence[dict[str, Any]], figures: list[str]) -> list[dict[str, Any]]:
+        """Half the width of the 95% interval over people, whose scans are not independent."""
+        people = defaultdict(list)
+        for pair, row in zip(self.pairs, rows, strict=True):
+            people[pair.person].append([row[key] for key in figures])
+        intervals = map(mean_interval, np.array([np.mean(scans, 0) for scans in people.values()]).T.tolist())
+        reaches = [None if high is None else high - mean for mean, _, high in intervals]
+        label = f"± over {len(people)} people"
+        return [{"scan": label, "trained_on": "", **dict(zip(figures, reaches, strict=True))}] * (len(people) > 1)
 
     def _distances(self) -> list[dict[str, Any]]:
         if not self.inception:

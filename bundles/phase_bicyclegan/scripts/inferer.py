@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 from monai.inferers import Inferer
+from monai.utils import convert_to_tensor
 from torch import Tensor
 
 from mrsynth.hardware import autocast
@@ -16,13 +17,15 @@ class SampleInferer(Inferer):
     def __init__(self, precision: str = "auto") -> None:
         self.precision = precision
 
-    def __call__(self, inputs: Tensor, network: Any, *args: Any, codes: Tensor | None = None, **kwargs: Any) -> Tensor:
+    def __call__(self, inputs: Tensor, network: Any, *args: Any, **kwargs: Any) -> Tensor:
         """Map (batch, 1, slices, rows, columns) to (batch, samples, slices, rows, columns).
 
-        `codes` (samples, latent) serve every slice alike. Without them there is one sample, at z = 0.
+        A `MetaTensor` may carry `codes` (samples, latent), which serve every slice alike: MONAI Label passes an
+        inferer nothing else. Without them there is one sample, at z = 0.
         """
         device = next(network.parameters()).device
-        codes = (torch.zeros(1, network.latent) if codes is None else codes).to(device)
+        codes = getattr(inputs, "meta", {}).get("codes", torch.zeros(1, network.latent)).to(device)
+        inputs = convert_to_tensor(inputs)
         fields = torch.zeros(len(inputs), len(codes), *inputs.shape[2:])
         for (volume,), field in zip(inputs.cpu(), fields, strict=True):
             for indices in batches(volume.any((1, 2)).nonzero()[:, 0], volume[0].numel(), device):

@@ -17,7 +17,7 @@ from mrsynth.kspace.hdf5 import write_fastmri, write_ismrmrd
 from mrsynth.kspace.processing import looks_masked, looks_zero_filled
 from mrsynth.progress import log
 from mrsynth.seeds import derive_seed
-from mrsynth.subjects import split_of
+from mrsynth.splits import split_of
 
 from .preparation import TISSUE, Scan
 from .sampling import Sampler

@@ -65,10 +65,11 @@ def shim_basis(image: Tensor, degree: int) -> Tensor:
 
     The image's longer side spans -1..1. A term's amplitude is 4 radians over its degree.
     """
-    longest = max(image.shape[2], image.shape[3])
+    offsets = [2 * torch.arange(size, device=image.device) + 1 - size for size in [image.shape[2], image.shape[3]]]
+    longest = torch.cat(offsets).max() + 1  # a tensor, so that a traced export stays free in size
     tables: list[list[Tensor]] = []
-    for size in [image.shape[2], image.shape[3]]:
-        position = (2 * torch.arange(size, device=image.device) + 1 - size) / longest
+    for offset in offsets:
+        position = offset / longest
         table = [torch.ones_like(position), position]
         for n in range(1, degree):
             table.append(((2 * n + 1) * position * table[n] - n * table[n - 1]) / (n + 1))
@@ -76,7 +77,7 @@ def shim_basis(image: Tensor, degree: int) -> Tensor:
     terms: list[Tensor] = []
     for total in range(1, degree + 1):
         for n in range(total + 1):
-            terms.append(torch.outer(tables[0][n], tables[1][total - n]) * (4 / total))
+            terms.append(tables[0][n][:, None] * tables[1][total - n] * (4 / total))
     return torch.stack(terms)
 
 

@@ -1,14 +1,20 @@
 """Finding measured phase with its magnitude: as two volumes, or inside a file of raw data."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
+from mrsynth.datalists import is_datalist, read_datalist
 from mrsynth.errors import MrsynthError
+from mrsynth.formats.dicom import Series
 from mrsynth.geometry import Slicing
+from mrsynth.inventory import Inventory
 from mrsynth.kspace.raw import RawPart
 from mrsynth.names import magnitude_names, stem
 from mrsynth.phase_units import echo_time
-from mrsynth.subjects import Subject, assign_splits, data_folder, is_acquired, visible_files
+from mrsynth.splits import Subject, assign_splits
 from mrsynth.volumes import Source, read_grid
 
 
@@ -26,32 +32,71 @@ class Pair(Subject):
         return f"{self.name}{origin}, echo {self.raw.echo + 1}, part {self.raw.slices[0] + 1}"
 
     def sources(self) -> tuple[Source, Source]:
-        return self.raw.read() if self.raw else (self.scans["magnitude"], self.scans["phase"])
+        if self.raw:
+            return self.raw.read()
+        magnitude, phase = self.pick(["magnitude", "phase"]).values()
+        return magnitude, phase
 
     def longer_side(self, plane: str | None) -> int:
         """Of a slice, in pixels."""
-        return max(self.raw.shape if self.raw else Slicing.of(read_grid(self.scans["magnitude"]), plane).shape[1:])
+        return max(self.raw.shape if self.raw else Slicing.of(read_grid(self.sources()[0]), plane).shape[1:])
 
     def echo_time(self) -> float | None:
         return None if self.raw else echo_time(self.scans["phase"])
 
 
 def find_pairs(data: str | Path | None) -> list[Pair]:
-    root = data_folder(data)
-    files = list(visible_files(root))
-    volumes = {(path.parent, stem(path).lower()): path for path in filter(is_acquired, files)}
-    pairs = []
-    for (folder, _), phase in volumes.items():
-        if names := magnitude_names(stem(phase)):
-            magnitude = next(filter(None, (volumes.get((folder, name.lower())) for name in names)), None)
-            if magnitude is None:
-                raise MrsynthError(f"{phase} has no magnitude beside it. Expected {names[0]}.nii.gz.")
-            pairs.append(Pair(phase.relative_to(root), {"magnitude": magnitude, "phase": phase}))
-    for path in (path for path in files if path.suffix.lower() == ".h5"):
-        pairs += [Pair(path.relative_to(root), person=part.patient, raw=part) for part in RawPart.all_of(path)]
+    pairs = listed_pairs(read_datalist(Path(str(data)))) if is_datalist(data) else folder_pairs(Inventory.of(data))
     if not pairs:
         raise MrsynthError(
-            f"No subjects with phase found in {root}. Give fastMRI or SKM-TEA files, or pairs named "
+            f"No subjects with phase found in {data}. Give DICOM, fastMRI or SKM-TEA files, or pairs named "
             "*_part-mag_* and *_part-phase_*, NAME_mag and NAME_phase, or NAME and NAME_ph."
         )
-    return assign_splits(pairs)
+    return pairs
+
+
+def listed_pairs(subjects: list[Subject]) -> list[Pair]:
+    """A datalist names the two `magnitude` and `phase`."""
+    paired = (subject for subject in subjects if {"magnitude", "phase"} <= subject.scans.keys())
+    return [Pair(**vars(subject)) for subject in paired]
+
+
+def folder_pairs(found: Inventory) -> list[Pair]:
+    root, volumes = found.root, {(path.parent, stem(path).lower()): path for path in found.volumes}
+    pairs = [Pair(Path(folder.resolve().name), problem=problem) for folder, problem in found.unreadable.items()]
+    for (folder, _), phase in volumes.items():
+        if names := magnitude_names(stem(phase)):
+            named = filter(None, (volumes.get((folder, name.lower())) for name in (*names, _series_before(names[-1]))))
+            pairs.append(_pair(root, phase, next(named, None)))
+    for series in (series for series in found.series if series.part == "phase"):
+        pairs.append(_pair(root, series.path, _magnitude_of(series, found.series), series.person))
+    for path in found.raw:
+        try:
+            pairs += [Pair(path.relative_to(root), person=part.patient, raw=part) for part in RawPart.all_of(path)]
+        except MrsynthError as error:
+            pairs.append(Pair(path.relative_to(root), problem=str(error)))
+    return assign_splits(pairs) if pairs else []
+
+
+def _pair(root: Path, phase: Path, magnitude: Path | None, person: str = "") -> Pair:
+    if magnitude is None:
+        return Pair(phase.relative_to(root), person=person, problem=f"{phase} has no magnitude beside it. Add that.")
+    return Pair(phase.relative_to(root), {"magnitude": magnitude, "phase": phase}, person)
+
+
+def _series_before(name: str) -> str:
+    """Siemens stores phase as the series after its magnitude, and dcm2niix ends a name in the number and the echo."""
+    return re.sub(r"(?<=_)\d+(?=_e\d+$)", lambda number: str(int(number[0]) - 1), name)
+
+
+def _magnitude_of(phase: Series, others: list[Series]) -> Path | None:
+    """The same echo on the same grid of the same study: in the phase's own series, or else the last before it."""
+    fitting = [
+        other
+        for other in others
+        if (other.part, other.study, other.echo_time, other.shape)
+        == ("magnitude", phase.study, phase.echo_time, phase.shape)
+        and np.allclose(other.affine, phase.affine, atol=1e-3)
+        and other.number <= phase.number
+    ]
+    return max(fitting, key=lambda other: (other.uid == phase.uid, other.number)).path if fitting else None

@@ -1,14 +1,17 @@
 """Which samples to draw of which scans, and where they go."""
 
 from collections.abc import Callable
+from functools import partial
 from os import PathLike
 from pathlib import Path
 
-from mrsynth.errors import MrsynthError, require_number
+from mrsynth.datalists import is_datalist, read_datalist
+from mrsynth.errors import MrsynthError, require_choice, require_number
+from mrsynth.formats.dicom import holds_dicom
 from mrsynth.inference import Job, protect
+from mrsynth.inventory import Inventory
 from mrsynth.names import magnitude_names, stem
-from mrsynth.subjects import acquired_volumes
-from mrsynth.volumes import Source
+from mrsynth.volumes import OUTPUT_SUFFIXES, Source
 
 from .sampling import ENCODED
 
@@ -17,26 +20,38 @@ SAMPLES_PER_JOB = 16
 
 
 def find_magnitudes(magnitude: Source | None, dataset_dir: str | None) -> tuple[dict[Path, Source], bool]:
-    """The scans by their relative path without its suffix, and whether they are a folder's."""
+    """The scans by their relative path without its suffix, and whether they are a data set's."""
     if magnitude is not None and dataset_dir is not None:
         raise MrsynthError("Give either magnitude or dataset_dir, but not both.")
     if magnitude is not None and not isinstance(magnitude, str | PathLike):
         return {Path("image"): magnitude}, False
-    if magnitude is not None and not Path(magnitude).is_dir():
-        return {Path(stem(Path(magnitude))): magnitude}, False
-    root, paths = acquired_volumes(dataset_dir if magnitude is None else Path(magnitude))
+    data = dataset_dir if magnitude is None else Path(magnitude)
+    if is_datalist(data):
+        listed = read_datalist(Path(str(data)))
+        scans = {Path(s.split, f"{s.name}_{name}"): path for s in listed for name, path in s.scans.items()}
+        return {name: path for name, path in scans.items() if not magnitude_names(name.name)}, True
+    if isinstance(data, Path) and (not data.is_dir() or holds_dicom(data)):
+        return {Path(stem(data.resolve() if data.is_dir() else data)): data}, False
+    return _folder_magnitudes(Inventory.of(data)), True
+
+
+def _folder_magnitudes(found: Inventory) -> dict[Path, Source]:
+    """An unreadable DICOM folder counts as a scan, so that it fails by itself."""
     scans: dict[Path, Source] = {}
-    for path in paths:
-        name = path.relative_to(root).with_name(stem(path))
+    series = (series.path for series in found.series if series.part == "magnitude")
+    for path in (*found.volumes, *series, *found.unreadable):
+        name = (path.parent / stem(path)).relative_to(found.root)
         if not magnitude_names(name.name) and scans.setdefault(name, path) != path:
             raise MrsynthError(f"{scans[name]} and {path} would get the same outputs. Keep one.")
     if not scans:
-        raise MrsynthError(f"No subjects found in {root}: it holds phase images, but no magnitude.")
-    return scans, True
+        raise MrsynthError(
+            f"No subjects found in {found.root}: it holds no magnitude. Labels and our outputs do not count."
+        )
+    return scans
 
 
-def phase_file(name: Path, sample: int | str) -> str:
-    return f"{name}_phase-{sample}.nii.gz"
+def phase_file(name: Path, sample: int | str, suffix: str) -> str:
+    return f"{name}_phase-{sample}{suffix}"
 
 
 def plan(
@@ -46,9 +61,13 @@ def plan(
     like: Source | None,
     output_dir: str | None,
     overwrite: bool,
-    file_name: Callable[[Path, int | str], str] = phase_file,
+    file_name: Callable[[Path, int | str], str] | None = None,
+    format: str = "nifti",
 ) -> list[Job]:
     """The jobs for one magnitude, or for every magnitude in a folder. `like` adds the encoded sample."""
+    if file_name is None:
+        require_choice("format", format, tuple(OUTPUT_SUFFIXES))
+        file_name = partial(phase_file, suffix=OUTPUT_SUFFIXES[format])
     samples = (4 if like is None else 0) if samples is None else samples
     require_number("samples", samples, int(like is None), 10_000, whole=True)
     scans, is_folder = find_magnitudes(magnitude, dataset_dir)

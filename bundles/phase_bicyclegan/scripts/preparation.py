@@ -14,6 +14,7 @@ from mrsynth.geometry import Slicing, resize, same_grid
 from mrsynth.intensity import signal_values
 from mrsynth.phase_units import measured, to_radians
 from mrsynth.physics import noise_level
+from mrsynth.records import fingerprint
 from mrsynth.seeds import derive_seed
 from mrsynth.volumes import Source, read_volume
 
@@ -39,13 +40,15 @@ class Scan:
     magnitude: Tensor
     slicing: Slicing
     peak: float
+    fingerprint: str
 
     @classmethod
-    def read(cls, source: Source, plane: str | None) -> Self:
+    def read(cls, source: Source, plane: str | None, force: bool = False) -> Self:
         volume = read_volume(source)
         slicing = Slicing.of(volume.grid, plane)
-        peak = float(np.percentile(signal_values(volume), 99))
-        return cls(slicing.stack(volume.voxels).div_(peak).clamp_(min=0), slicing, peak)
+        peak = float(np.percentile(signal_values(volume, force), 99))
+        mark = fingerprint(volume)
+        return cls(slicing.stack(volume.voxels).div_(peak).clamp_(min=0), slicing, peak, mark)
 
     def working_size(self, matrix: int) -> tuple[int, int]:
         """A slice's shape in square pixels, with `matrix` of them across the longer side.
@@ -66,7 +69,7 @@ class Scan:
 
     def read_phase(self, source: Source) -> tuple[Tensor, Tensor]:
         """This scan's measured phase in radians, and where it was measured."""
-        phase = read_volume(source)
+        phase = read_volume(source, "phase")
         if not same_grid(phase.grid, self.slicing.grid):
             raise MrsynthError(f"{phase.grid.name} is not on the grid of {self.slicing.grid.name}. Give its own phase.")
         radians = to_radians(phase, self.slicing.unstack(self.magnitude > TISSUE).voxels)

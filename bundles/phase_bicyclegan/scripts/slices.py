@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from torch import Tensor
 from mrsynth.errors import MrsynthError, require_number
 from mrsynth.physics import noise_level, steps, wrap
 from mrsynth.progress import log
+from mrsynth.records import TrainingRecord
 from mrsynth.training.stage import Batch
 from mrsynth.training.store import Store
 
@@ -25,18 +27,24 @@ MAX_STEP = 0.4
 
 def usual_matrix(pairs: Sequence[Pair], plane: str | None) -> int:
     """The median of the slices' longer sides, as a multiple of 16 from 64 to 256."""
-    sides = [pair.longer_side(plane) for pair in pairs]
-    return int(np.clip(16 * np.rint(np.median(sides) / 16), 64, 256))
+    sides = []
+    for pair in pairs:
+        with suppress(MrsynthError):  # reading the scans reports this, with every other problem
+            sides.append(pair.longer_side(plane))
+    return int(np.clip(16 * np.rint(np.median(sides or [0]) / 16), 64, 256))
 
 
 class Slices:
     """Draws each person equally often, however many runs and echoes were acquired of them."""
 
-    def __init__(self, data: Sequence[Pair], matrix: int, plane: str | None, scratch: str, batch_size: int) -> None:
+    def __init__(
+        self, data: Sequence[Pair], matrix: int, plane: str | None, scratch: str, batch_size: int, force: bool = False
+    ) -> None:
         require_number("matrix", matrix, 64, 1024, whole=True)
         require_number("batch_size", batch_size, 1, whole=True)
         self.data, self.matrix, self.plane = data, matrix, plane
         self.scratch, self.batch_size = Path(str(scratch)), batch_size
+        self.force, self.fingerprints = force, list[str]()
 
     def __len__(self) -> int:
         return len({pair.person for pair in self.data})
@@ -46,6 +54,9 @@ class Slices:
         times = [time for pair in used if (time := pair.echo_time())]
         usual = round(float(np.median(times)), 3) if times else None
         return {"matrix": self.matrix, "trained_echo_times": sorted(set(times)), "usual_echo_time": usual}
+
+    def record(self) -> TrainingRecord:
+        return TrainingRecord.of(self.data, self.fingerprints)
 
     @cached_property
     def store(self) -> Store:
@@ -77,7 +88,8 @@ class Slices:
 
     def _prepare(self, pair: Pair) -> Tensor:
         magnitude, phase = pair.sources()
-        scan = Scan.read(magnitude, self.plane)
+        scan = Scan.read(magnitude, self.plane, self.force)
+        self.fingerprints.append(scan.fingerprint)
         slices = scan.example(*scan.read_phase(phase), self.matrix)
         tissue = slices[:, 2:] > 0.5
         typical_step = torch.where(tissue, wrap(steps(slices[:, 1:2])).abs(), torch.nan).flatten(1).nanmedian(1).values

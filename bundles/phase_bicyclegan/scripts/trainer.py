@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from mrsynth.errors import MrsynthError, require_choice, require_number
 from mrsynth.hardware import place
-from mrsynth.physics import phase_noise
+from mrsynth.physics import TURN, phase_noise
 from mrsynth.progress import log
 from mrsynth.training.stage import Batch, Method, Stage, frozen, optimizers
 
@@ -75,6 +75,12 @@ class BicycleGan(Method):
 
     def products(self) -> Mapping[str, nn.Module]:
         return {"model": self.generator, "encoder": self.encoder}
+
+    def pictures(self, batch: Batch) -> Tensor:
+        """The magnitude, its measured phase, and two random ones."""
+        magnitude = batch["magnitude"]
+        drawn = self.generator.draw(magnitude, torch.randn(len(magnitude), 2, self.generator.latent).to(magnitude))
+        return torch.cat([magnitude, (torch.cat([batch["phase"], drawn], 1) / TURN + 0.5) % 1 * batch["weight"]], 1)
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         """Each term reaches only the networks that it is meant for, so one backward pass serves them all."""

@@ -1,14 +1,16 @@
 """Inference as MONAI's dictionary transforms: each sample's code, and the finished phases."""
 
 import torch
+from monai.data import MetaTensor
 from monai.transforms import Transform
 from nibabel.spatialimages import SpatialImage
 from torch import Tensor, nn
 
-from mrsynth.errors import MrsynthError, require_number
+from mrsynth.errors import MrsynthError, require_choice, require_number
 from mrsynth.inference import Job, batches, for_each_output
+from mrsynth.label import requests
 from mrsynth.seeds import random_stream
-from mrsynth.volumes import synthetic_image, write_image
+from mrsynth.volumes import dicom_origin, synthetic_image, write_image
 
 from .preparation import Scan
 from .representations import Representation
@@ -29,16 +31,27 @@ class Prepared(Transform):
         matrix: int,
         plane: str | None,
         seed: int,
+        force: bool = False,
     ) -> None:
+        require_choice("force", force, (True, False))
         require_number("seed", seed, 0, 2**63, whole=True)
-        self.encoder, self.representation = encoder, representation
+        self.encoder, self.representation, self.force = encoder, representation, force
         self.sampler, self.matrix, self.plane, self.seed = sampler, matrix, plane, seed
 
     def __call__(self, data: Job) -> Job:
-        scan = Scan.read(data["image"], self.plane)
+        if not requests.is_request(data):
+            return self._prepared(data, self.seed)
+        with requests.refusals():
+            seed, sample = data.get("seed", self.seed), data.get("sample", 0)
+            require_number("seed", seed, 0, 2**63, whole=True)
+            require_number("sample", sample, 0, whole=True)
+            return self._prepared(data | {"outputs": {sample: None}, "subject": ""}, seed)
+
+    def _prepared(self, data: Job, seed: int) -> Job:
+        scan = Scan.read(data["image"], self.plane, self.force)
         like = scan.read_phase(data["like"]) if ENCODED in data["outputs"] else None
         identity = scan.identity(data.get("subject", ""))
-        streams = {key: random_stream(self.seed, identity, key) for key in data["outputs"]}
+        streams = {key: random_stream(seed, identity, key) for key in data["outputs"]}
         codes = [
             self._encoded(scan, *like) if like and key == ENCODED else self.sampler.random_code(stream)
             for key, stream in streams.items()
@@ -50,9 +63,9 @@ class Prepared(Transform):
             "working": image,
             "like": like,
             "streams": streams,
-            "seed": self.seed,
+            "seed": seed,
         }
-        return data | prepared | {"image": image[None], "inferer_arguments": {"codes": torch.stack(codes)}}
+        return data | prepared | {"image": MetaTensor(image[None], meta={"codes": torch.stack(codes)})}
 
     def _encoded(self, scan: Scan, phase: Tensor, known: Tensor) -> Tensor:
         """One z for the volume: the mean of its slices' codes, each counted by its tissue."""
@@ -73,14 +86,17 @@ class Prepared(Transform):
 class Restored(Transform):
     """Turns each field of `pred` into phase on the magnitude's grid, and saves it if it has a path."""
 
-    def __init__(self, sampler: Sampler) -> None:
-        self.sampler = sampler
+    def __init__(self, sampler: Sampler, format: str = "nifti") -> None:
+        self.sampler, self.format = sampler, format
 
     def __call__(self, data: Job) -> Job:
-        return for_each_output(data, self._image)
+        return requests.answered(for_each_output(data, self._image))
 
     def _image(self, data: Job, key: int | str) -> SpatialImage:
         volume = data["scan"].slicing.unstack(self.sampler.phase(data, key))
         provenance = self.sampler.provenance | {"units": "radians", "seed": data["seed"], "sample": key}
         image = synthetic_image(volume, f"phase {key}, model {provenance['model']}, seed {data['seed']}", provenance)
-        return write_image(image, data["outputs"][key]) if data["outputs"][key] else image
+        path = data["outputs"][key]
+        return (
+            write_image(image, path, dicom_origin(volume.grid) if self.format == "dicom" else None) if path else image
+        )

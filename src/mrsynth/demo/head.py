@@ -4,6 +4,7 @@ Grey and white matter are the MNI152 template's (Fonov 2011), as nilearn ships i
 Fluid, vessels, the lesion and the skull are drawn here.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec
@@ -16,42 +17,58 @@ from scipy import ndimage
 
 @dataclass(frozen=True)
 class Tissue:
-    """Relaxation times are in ms at 3 T. `enhanced_t1` holds after contrast agent, in tissue that takes it up."""
+    """Relaxation times are in ms at 3 T. `enhanced_t1` holds after contrast agent, in tissue that takes it up.
+
+    `flowing` blood is fresh at each excitation.
+    """
 
     density: float
     t1: float
     t2: float
+    hounsfield: float
     enhanced_t1: float | None = None
+    flowing: bool = False
 
 
 TISSUES = {
-    "white": Tissue(0.70, 850, 70),
-    "grey": Tissue(0.82, 1300, 95),
-    "fluid": Tissue(1.00, 4000, 1500),
-    "oedema": Tissue(0.85, 1400, 170),
-    "rim": Tissue(0.85, 1500, 130, enhanced_t1=350),
-    "necrosis": Tissue(0.95, 2400, 300),
-    "vessel": Tissue(0.85, 1700, 40, enhanced_t1=300),
-    "bone": Tissue(0.08, 400, 10),
-    "scalp": Tissue(0.90, 400, 80),
+    "white": Tissue(0.70, 850, 70, 28),
+    "grey": Tissue(0.82, 1300, 95, 38),
+    "fluid": Tissue(1.00, 4000, 1500, 6),
+    "oedema": Tissue(0.85, 1400, 170, 20),
+    "rim": Tissue(0.85, 1500, 130, 42, enhanced_t1=350),
+    "necrosis": Tissue(0.95, 2400, 300, 15),
+    "vessel": Tissue(0.85, 1700, 40, 45, enhanced_t1=300, flowing=True),
+    "bone": Tissue(0.08, 400, 10, 1100),
+    "scalp": Tissue(0.90, 400, 80, -60),
 }
 CONTRASTS = ("t1", "t1ce", "t2", "flair")
+LABELS = {"necrosis": 1, "oedema": 2, "rim": 4}
 
 
 def signal(tissue: Tissue, contrast: str) -> float:
-    """Spoiled gradient echo for T1 and T1ce, spin echo for T2, and inversion recovery for FLAIR."""
-    if contrast == "t2":
-        return tissue.density * (1 - np.exp(-5000 / tissue.t1)) * np.exp(-90 / tissue.t2)
+    """Spoiled gradient echo for T1, T1ce and MRA, spin echo for T2 and PD, and inversion recovery for FLAIR.
+
+    CT is in HU above air.
+    """
+    if contrast == "ct":
+        return tissue.hounsfield + 1000
+    if contrast in ("t2", "pd"):
+        return tissue.density * (1 - np.exp(-5000 / tissue.t1)) * np.exp(-(90 if contrast == "t2" else 8) / tissue.t2)
     if contrast == "flair":
         recovery = 1 - 2 * np.exp(-2370 / tissue.t1) + np.exp(-9000 / tissue.t1)
         return tissue.density * abs(recovery) * np.exp(-110 / tissue.t2)
     t1 = tissue.enhanced_t1 if contrast == "t1ce" and tissue.enhanced_t1 else tissue.t1
-    decay, flip = np.exp(-20 / t1), np.radians(25)
+    decay, flip = 0 if contrast == "mra" and tissue.flowing else np.exp(-20 / t1), np.radians(25)
     return tissue.density * np.sin(flip) * (1 - decay) / (1 - np.cos(flip) * decay)
 
 
-def simulate_head(seed: int = 0, voxel: int = 1, *, skull: bool = False) -> dict[str, nib.Nifti1Image]:
-    """T1, T1ce, T2 and FLAIR with voxels of `voxel` mm. The seed moves the lesion, the bias fields and the noise."""
+def simulate_head(
+    seed: int = 0, voxel: int = 1, *, skull: bool = False, contrasts: Sequence[str] = CONTRASTS
+) -> dict[str, nib.Nifti1Image]:
+    """Scans with voxels of `voxel` mm. The seed moves the lesion, the bias fields and the noise.
+
+    `contrasts` may also hold pd, mra, ct, and seg for the lesion's labels as BraTS numbers them.
+    """
     random = np.random.default_rng(seed)
     grey, white, affine = _template(voxel)
     position = np.ix_(
@@ -65,8 +82,17 @@ def simulate_head(seed: int = 0, voxel: int = 1, *, skull: bool = False) -> dict
     head = sum(fractions.values()) > 0.01
 
     images = {}
-    for contrast in CONTRASTS:
+    for contrast in contrasts:
+        if contrast == "seg":
+            labels = np.select([fractions[name] > 0.5 for name in LABELS], list(LABELS.values()))
+            images[contrast] = nib.Nifti1Image(labels.astype(np.uint8), affine)
+            continue
         clean = np.sum([float(signal(TISSUES[name], contrast)) * share for name, share in fractions.items()], axis=0)
+        if contrast == "ct":
+            images[contrast] = nib.Nifti1Image(
+                clean - 1000 + 4 * random.standard_normal(grey.shape, np.float32), affine
+            )
+            continue
         bias = np.exp(sum(np.float32(random.normal(0, 0.0006)) * axis for axis in position))
         real, imaginary = 0.02 * np.median(clean[head]) * random.standard_normal((2, *grey.shape), np.float32)
         magnitude = np.hypot(clean * bias + real, imaginary)

@@ -11,7 +11,7 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.image import imsave
 
-from ..files import write_text
+from ..files import refuse_existing, write_text
 
 TEMPLATES = Path(__file__).with_name("templates")
 
@@ -38,10 +38,21 @@ class Picture:
         return cls._of_colours(caption, phase_colours(pixels))
 
     @classmethod
+    def of_error(cls, caption: str, pixels: np.ndarray, limit: float) -> Self:
+        return cls._of_colours(caption, colormaps["RdBu_r"](pixels / (2 * limit) + 0.5, bytes=True))
+
+    @classmethod
     def _of_colours(cls, caption: str, colours: np.ndarray) -> Self:
         png = io.BytesIO()
         imsave(png, np.ascontiguousarray(colours[::-1]), format="png")
         return cls(caption, base64.b64encode(png.getvalue()).decode())
+
+
+def claim_report(output_dir: str, overwrite: bool, *tables: str) -> list[Path]:
+    """The paths of a report's page and tables, once it is sure that they replace nothing unasked."""
+    paths = [Path(str(output_dir), name) for name in ("report.html", *tables)]
+    refuse_existing(paths, overwrite)
+    return paths
 
 
 def write_page(path: Path, template: Path, **content: Any) -> None:

@@ -1,6 +1,7 @@
 """A run's folder: a checkpoint while it trains, and a complete bundle when it has finished."""
 
 import copy
+import io
 import json
 import shutil
 from collections.abc import Mapping
@@ -12,14 +13,18 @@ import torch
 from monai.bundle import ConfigParser
 from torch import nn
 
+from .. import distributed
 from ..configs import calling_workflow, literal, read_config
 from ..errors import MrsynthError, require_choice
-from ..files import replacing, write_json, write_text
+from ..files import refuse_existing, replacing, write_json, write_text
 from ..progress import log
+from ..records import TrainingRecord
 from ..weights import read_tensors, weights_path
 
-LOCAL_SETTINGS = ("bundle_root", "dataset_dir", "output_dir", "device", "resume", "overwrite")
+LOCAL_SETTINGS = ("bundle_root", "dataset_dir", "output_dir", "device", "resume", "overwrite", "pretrained")
 """These belong to one command on one machine, so a run does not keep them."""
+COMMANDS = ("imports", "initialize", "training")
+"""Overlays extend these for one way of launching."""
 
 
 class Run:
@@ -35,6 +40,10 @@ class Run:
     def claim(self) -> None:
         """Make sure, before any work, that no earlier result is in the way."""
         self.parser = calling_workflow().parser
+        if distributed.launched() != distributed.ranks():
+            raise MrsynthError(
+                "Under torchrun, lay multi_gpu_train.json over train.json, or pass --overlay multi_gpu_train."
+            )
         if self.folder.exists() and not self.folder.is_dir():
             raise MrsynthError(f"{self.folder} is a file. Give a folder for the run.")
         if self.checkpoint_path.exists():
@@ -42,10 +51,9 @@ class Run:
                 raise MrsynthError(f"{self.folder} holds an unfinished run. Continue it with --resume, or --overwrite.")
         elif self.resume:
             raise MrsynthError(f"{self.folder} holds no checkpoint to resume: it has finished, or never began.")
-        elif not self.overwrite:
-            for name in ("models/model.pt", "configs", "docs/README.md", "LICENSE"):
-                if (self.folder / name).exists():
-                    raise MrsynthError(f"{self.folder / name} exists. Choose another folder, or pass --overwrite.")
+        else:
+            kept = ("models/model.pt", "configs", "docs/README.md", "LICENSE")
+            refuse_existing((self.folder / name for name in kept), self.overwrite)
 
     def checkpoint(self) -> dict[str, Any] | None:
         return read_tensors(self.checkpoint_path) if self.resume else None
@@ -53,9 +61,11 @@ class Run:
     def keep(self, checkpoint: dict[str, Any]) -> None:
         _save(checkpoint, self.checkpoint_path)
 
-    def finish(self, networks: Mapping[str, nn.Module], facts: dict[str, Any], record: dict[str, Any]) -> None:
-        """Write the bundle. `facts` are config values learnt from the data; `record` describes the training."""
-        configs = self._configs(facts, record)
+    def finish(
+        self, networks: Mapping[str, nn.Module], facts: dict[str, Any], summary: dict[str, Any], record: TrainingRecord
+    ) -> None:
+        """Write the bundle. `facts` are config values learnt from the data; `summary` describes the training."""
+        configs = self._configs(facts, summary)
         for path in (self.origin / "LICENSE", *(self.origin / "configs").iterdir()):
             if path.name not in configs:
                 with replacing(self.folder / path.relative_to(self.origin)) as partial:
@@ -63,35 +73,42 @@ class Run:
         for name, config in configs.items():
             write_json(self.folder / "configs" / name, config)
         write_text(self.folder / "docs/README.md", _model_card(configs["metadata.json"]))
-        for name, network in networks.items():
+        record.write(self.folder)
+        for name, network in sorted(networks.items(), key=lambda item: item[0] == "model"):  # which marks the end
             weights = {key: value.cpu().contiguous() for key, value in network.state_dict().items()}
             _save(weights, weights_path(self.folder, name))
         self.checkpoint_path.unlink(missing_ok=True)
         log.info("The trained bundle is in %s", self.folder)
 
-    def _configs(self, facts: dict[str, Any], record: dict[str, Any]) -> dict[str, Any]:
+    def _configs(self, facts: dict[str, Any], summary: dict[str, Any]) -> dict[str, Any]:
         original = read_config(self.origin, "train.json")
         effective = {key: value for key, value in self.parser.get().items() if key != "_meta_"}
-        train = ConfigParser(copy.deepcopy(effective) | {key: original[key] for key in LOCAL_SETTINGS})
+        local = {key: original[key] for key in (*LOCAL_SETTINGS, *COMMANDS) if key in original}
+        train = ConfigParser(
+            {key: copy.deepcopy(value) for key, value in effective.items() if key != "finalize"} | local
+        )
         inference = ConfigParser(read_config(self.origin, "inference.json"))
-        inference.update({key: self._inlined(effective[key]) for key in self.shared})
+        inference.update({key: self._inlined(key) for key in self.shared})
         inference.update(literal(facts))
         train.update({key: literal(value) for key, value in facts.items() if key.startswith("network_def#")})
 
         metadata = read_config(self.origin, "metadata.json")
         metadata |= {f"{name}_version": version(name) for name in ("monai", "numpy")}
         metadata["pytorch_version"] = version("torch").partition("+")[0]
-        metadata["data_source"] = f"The {record['subjects']} training scans of whoever made this run."
+        metadata["data_source"] = f"The {summary['subjects']} training scans of whoever made this run."
         metadata["eval_metrics"] = {}
-        metadata["training"] = record | {key.rpartition("#")[2]: value for key, value in facts.items()}
+        metadata["training"] = summary | {key.rpartition("#")[2]: value for key, value in facts.items()}
         metadata["network_data_format"] = _with_channels(metadata["network_data_format"], inference["network_def"])
         return {"train.json": train.get(), "inference.json": inference.get(), "metadata.json": metadata}
 
-    def _inlined(self, value: Any) -> Any:
-        """A config value with its references replaced by what they stand for."""
+    def _inlined(self, key: str) -> Any:
+        """A config value with its references and expressions replaced by what they stand for."""
+        value = self.parser[key]
         if isinstance(value, dict):
-            return {key: self._inlined(item) for key, item in value.items()}
-        return self._inlined(self.parser[value[1:]]) if isinstance(value, str) and value.startswith("@") else value
+            return {name: self._inlined(f"{key}#{name}") for name in value}
+        if isinstance(value, str) and value.startswith("$"):
+            return literal(self.parser.get_parsed_content(key))
+        return self._inlined(value[1:]) if isinstance(value, str) and value.startswith("@") else value
 
 
 def _with_channels(data_format: dict[str, Any], network: dict[str, Any]) -> dict[str, Any]:
@@ -115,5 +132,7 @@ def _model_card(metadata: dict[str, Any]) -> str:
 
 
 def _save(content: object, path: Path) -> None:
-    with replacing(path) as partial, partial.open("wb") as file:
-        torch.save(content, file)
+    packed = io.BytesIO()  # torch would report a full disk as an error of its own
+    torch.save(content, packed)
+    with replacing(path) as partial:
+        partial.write_bytes(packed.getbuffer())

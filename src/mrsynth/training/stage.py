@@ -3,12 +3,15 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Protocol
 
 import torch
 from torch import Tensor, nn
 
 from ..errors import require_number
+from ..records import TrainingRecord
+from ..weights import load_weights
 from .muon import Muon
 
 Batch = dict[str, Tensor]
@@ -37,6 +40,19 @@ class Method(nn.Module):
         """The networks that inference needs, by the name of their file."""
         raise NotImplementedError
 
+    def forward(self, stage: Stage, batch: Batch) -> dict[str, Tensor]:
+        """DistributedDataParallel shares the gradients of only what passes through here."""
+        return stage.losses(batch)
+
+    def start_from(self, origin: Path) -> None:
+        """Take over a finished run's weights."""
+        for name, network in self.products().items():
+            load_weights(network, origin, next(network.parameters()).device, name).train()
+
+    def pictures(self, batch: Batch) -> Tensor | None:
+        """Samples to look at, as (examples, views, height, width) from 0 to 1."""
+        return None
+
 
 class Batches(Protocol):
     """A data set that draws whole batches. The same seed gives the same batch."""
@@ -48,6 +64,8 @@ class Batches(Protocol):
 
     def facts(self) -> dict[str, Any]:
         """What inference must know about the data, by config id."""
+
+    def record(self) -> TrainingRecord: ...
 
 
 def optimizers(trunk: nn.Module, parameters: Iterable[nn.Parameter], rate: float) -> list[torch.optim.Optimizer]:

@@ -3,17 +3,25 @@
 import math
 import sys
 from collections.abc import Iterator, Sequence
+from contextlib import closing
+from pathlib import Path
 from typing import Any
 
 import torch
 from ignite.engine import Events
 from monai.engines import Trainer
 from torch import Tensor
+from torch.nn.parallel import DistributedDataParallel
 
+from .. import distributed
 from ..errors import MrsynthError, require_number
 from ..hardware import autocast
 from ..progress import log, progress_bar
+from ..records import TrainingRecord
 from ..seeds import derive_seed
+from ..weights import model_id
+from .board import Board
+from .interrupts import deferred_interrupts
 from .run import Run
 from .schedule import Schedule, rate_factor
 from .stage import Batch, Batches, Method
@@ -26,7 +34,8 @@ CHECK_EVERY = 10
 class StagedTrainer(Trainer):
     """Takes a method through its stages, keeps a checkpoint after each epoch, and writes the run at the end.
 
-    Everything random in a step follows from the seed and the step's number, so a resumed run continues exactly.
+    Everything random in a step follows from the seed, the step's number and the rank, so a resumed run continues
+    exactly. Only the first rank writes.
     """
 
     def __init__(
@@ -42,12 +51,15 @@ class StagedTrainer(Trainer):
         seed: int,
         precision: str = "auto",
         train_handlers: Sequence[Any] | None = None,
+        pretrained: str | None = None,
     ) -> None:
         require_number("epochs", max_epochs, 1, whole=True)
         require_number("epoch_steps", epoch_length, 2, whole=True)
         self.method, self.stages = method, method.stages()
         self.dataset, self.validation, self.output, self.schedule, self.seed = dataset, validation, run, schedule, seed
         self.steps, self.step, self.stage, self.progress = max_epochs * epoch_length, 0, 0, 0.0
+        self.origin, self.is_writer = pretrained and Path(str(pretrained)), distributed.rank() == 0
+        self.board = Board(run.folder / "logs")
         self.history: list[dict[str, Tensor]] = []
         super().__init__(device, sys.maxsize, self._batches(), epoch_length, decollate=False)
         self.autocast = autocast(self.state.device, precision)
@@ -56,31 +68,52 @@ class StagedTrainer(Trainer):
         self._register_handlers(train_handlers or [])
 
     def run(self) -> None:  # type: ignore[override]
-        if checkpoint := self.output.checkpoint():
-            self._restore(checkpoint)
+        checkpoint = self.output.checkpoint()
+        if self.origin:
+            self.method.start_from(self.origin)
         for dataset in filter(len, (self.dataset, self.validation)):
             dataset.draw(0)  # reads the scans, so that a bad one stops the run now and not after an epoch
+        if set(self.dataset.record().scans) & set(self.validation.record().scans):
+            log.warning("A scan is in both train and val, so val flatters the model. mrsynth check names it.")
+        if checkpoint:
+            self._restore(checkpoint)
+        is_shared = distributed.ranks() > 1
+        self.shared = DistributedDataParallel(self.method, find_unused_parameters=True) if is_shared else self.method
         self.schedule.start(self.steps, self.progress)
-        with progress_bar() as self.bar:
+        with progress_bar() as self.bar, deferred_interrupts() as self.interrupts, closing(self.board):
             self.bar.add_task("Training", total=1)
             super().run()
-        self._check_finite()
-        record = {"steps": self.step, "subjects": len(self.dataset), **self.state.metrics}
-        self.output.finish(self.method.products(), self.dataset.facts(), record)
+            self._check_finite()
+            if self.is_writer:
+                self._finish()
+
+    def _finish(self) -> None:
+        summary = {"steps": self.step, "subjects": len(self.dataset), **self.state.metrics}
+        record = self.dataset.record()
+        if self.origin:
+            summary["fine_tuned_from"] = model_id(self.origin)
+            record = record.joined(TrainingRecord.read(self.origin))
+        self.output.finish(self.method.products(), self.dataset.facts(), summary, record)
+
+    def _seed(self, use: str) -> int:
+        return derive_seed(self.seed, use, self.step, *filter(None, [distributed.rank()]))
 
     def _batches(self) -> Iterator[Batch]:
         while True:
-            yield self.dataset.draw(derive_seed(self.seed, "batch", self.step))
+            yield self.dataset.draw(self._seed("batch"))
 
-    def _losses(self, batch: Batch, seed: int) -> dict[str, Tensor]:
+    def _on_device(self, batch: Batch) -> Batch:
+        return {key: value.to(self.state.device) for key, value in batch.items()}
+
+    def _losses(self, method: torch.nn.Module, batch: Batch, seed: int) -> dict[str, Tensor]:
         torch.manual_seed(seed)
         with self.autocast:
-            return self.stages[self.stage].losses({key: value.to(self.state.device) for key, value in batch.items()})
+            return method(self.stages[self.stage], self._on_device(batch))
 
     def _iteration(self, engine: Any, batchdata: Batch) -> dict[str, Tensor]:
         stage = self.stages[self.stage]
         start = self.stages[self.stage - 1].until if self.stage else 0
-        losses = self._losses(batchdata, derive_seed(self.seed, "step", self.step))
+        losses = self._losses(self.shared, batchdata, self._seed("step"))
         self.method.zero_grad()
         losses["loss"].backward()
         for optimizer in stage.optimizers:
@@ -91,12 +124,17 @@ class StagedTrainer(Trainer):
         losses = {name: value.detach() for name, value in losses.items()}
         self.history.append(losses)
         self.step += 1
-        self.progress = self.schedule.progress(self.step)
+        self.progress, interrupted = distributed.largest(self.schedule.progress(self.step), bool(self.interrupts))
         self.bar.update(self.bar.task_ids[0], completed=self.progress, description=stage.name)
         if self.step % CHECK_EVERY == 0:
             self._check_finite()
         if self.progress >= stage.until:
             self._close_stage()
+        if interrupted and not self.should_terminate:
+            self._check_finite()
+            self._keep()
+            log.warning("Stopped at step %d. The same command with --resume continues.", self.step)
+            raise KeyboardInterrupt
         return losses
 
     def _close_stage(self) -> None:
@@ -109,22 +147,29 @@ class StagedTrainer(Trainer):
     def _close_epoch(self) -> None:
         if self.history:
             self._report()
+            self._keep()
+
+    def _keep(self) -> None:
+        if self.is_writer:
             self.output.keep(self._checkpoint())
 
+    @torch.no_grad()
     def _report(self) -> None:
         """Log the means since the last report, and the same figures on fixed validation batches."""
         self._check_finite()
         metrics = _means(self.history)
         self.history.clear()
+        self.method.eval()
         if len(self.validation):
-            self.method.eval()
-            with torch.no_grad():
-                rows = [self._losses(self.validation.draw(seed), seed) for seed in range(VALIDATION_BATCHES)]
-            self.method.train()
+            rows = [self._losses(self.method, self.validation.draw(seed), seed) for seed in range(VALIDATION_BATCHES)]
             metrics |= {f"val_{name}": value for name, value in _means(rows).items()}
-        self.state.metrics = metrics
-        figures = ", ".join(f"{name} {value:.4g}" for name, value in metrics.items())
-        log.info("%3.0f%% %s, step %d: %s", 100 * self.progress, self.stages[self.stage].name, self.step, figures)
+        self.state.metrics, stage = metrics, self.stages[self.stage].name
+        if self.is_writer:
+            figures = ", ".join(f"{name} {value:.4g}" for name, value in metrics.items())
+            log.info("%3.0f%% %s, step %d: %s", 100 * self.progress, stage, self.step, figures)
+            shown = (self.validation if len(self.validation) else self.dataset).draw(0)
+            self.board.add(self.step, stage, metrics, self.method.pictures(self._on_device(shown)))
+        self.method.train()
 
     def _check_finite(self) -> None:
         checked = [row["loss"] for row in self.history[-1:]] + [weight.sum() for weight in self.method.parameters()]

@@ -1,0 +1,120 @@
+"""The paper's evaluation, of a model or of another tool's predictions."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+from monai.transforms import Transform
+
+from mrsynth.errors import MrsynthError
+from mrsynth.examination import Examination
+from mrsynth.inference import Job, Synthesizer
+from mrsynth.records import TrainingRecord
+from mrsynth.splits import Subject, held_out
+from mrsynth.subjects import find_subjects
+from mrsynth.volumes import read_volume
+
+from .cases import Predictions, compare, placed, tasks_of
+from .preparation import Preparation
+from .report import Report
+from .tasks import Names, Task, parse_names
+
+
+class Evaluation(Transform):
+    """Plans one job for each subject and task, prepares it, scores it as postprocessing, and writes the report."""
+
+    def __init__(
+        self,
+        model: Task,
+        model_id: str,
+        record: TrainingRecord,
+        preparation: Preparation,
+        dataset_dir: str | None,
+        split: str | None,
+        sources: Names,
+        target: Names,
+        predictions: str | None,
+        output_dir: str,
+        overwrite: bool,
+    ) -> None:
+        self.report = Report(output_dir, overwrite)
+        self.preparation, self.dataset_dir = preparation, dataset_dir
+        self.split, self.subjects = held_out(find_subjects(dataset_dir), split)
+        self.predictions = None if predictions is None else Predictions(predictions)
+        if self.predictions:
+            acquired = sorted({name for subject in self.subjects for name in subject.scans})
+            self.task = Task(
+                acquired, parse_names(sources), parse_names(target) or self.predictions.contrasts(acquired)
+            )
+            self.record, self.maker = TrainingRecord([], []), f"The predictions in {self.predictions.folder.name}"
+        else:
+            self.task, self.record, self.maker = model.narrowed(sources, target), record, f"Model {model_id}"
+        self._examined = lru_cache(1)(self._examine)  # a subject's tasks follow each other
+
+    def jobs(self) -> list[Job]:
+        jobs = [
+            {"name": f"{subject.name}, {target}", "index": index, "sources": sources, "target": target}
+            for index, subject in enumerate(self.subjects)
+            for sources, target in self._tasks(subject)
+        ]
+        if not jobs:
+            raise MrsynthError(
+                f"No subjects found in {self.dataset_dir} with both a target and its sources. Scoring needs the "
+                f"acquired {' or '.join(self.task.targets or self.task.contrasts)}."
+            )
+        return jobs
+
+    def prepared(self, job: Job) -> Job:
+        examination = self._examined(job["index"])
+        if blank := {job["target"], *job["sources"]} - set(examination.scans):
+            raise MrsynthError(f"The {min(blank)} is blank. Check how it was converted.")
+        if self.predictions:
+            return job
+        sources = Examination({name: examination.scans[name] for name in job["sources"]})
+        return job | dict(zip(("image", "placement"), self.preparation.prepare(sources), strict=True))
+
+    def __call__(self, data: Job) -> Job:
+        subject, examination, target = self.subjects[data["index"]], self._examined(data["index"]), data["target"]
+        if self.predictions:
+            path = self.predictions.find(subject, target, is_only_target=len(self.task.targets) == 1)
+            made = placed(read_volume(path), examination, target)
+        else:
+            stack = data["pred"][self.preparation.contrasts.index(target)]
+            made = self.preparation.restore(target, stack, data["placement"])
+        comparison = compare(subject, examination, target, made, target in self.preparation.hounsfield)
+        sources = " + ".join(data["sources"]) if self.task.sources or not self.predictions else "?"
+        case = {
+            "subject": str(subject.name),
+            "task": f"{sources} to {target}",
+            "trained_on": self.record.trained_on(subject, (scan.fingerprint for scan in examination.scans.values())),
+        }
+        rows = {row["region"]: case | row for row in comparison.rows()}
+        if target == "t1ce":
+            rows["brain"] |= comparison.enhancement()
+        shown = {name: examination.scans[name].volume for name in data["sources"]}
+        self.report.consider(rows["brain"], comparison, shown, examination.scans[target].volume.grid)
+        return data | {"results": list(rows.values())}
+
+    def run(self, evaluator: Synthesizer) -> dict[str, Any]:
+        """Whatever could be scored is reported, before the error that names the rest."""
+        try:
+            evaluator.run()
+        except MrsynthError:
+            if evaluator.results:
+                self.report.write(evaluator.results, evaluator.failures, self.maker, self.split)
+            raise
+        return self.report.write(evaluator.results, {}, self.maker, self.split)
+
+    def _tasks(self, subject: Subject) -> Sequence[tuple[list[str], str]]:
+        if subject.problem:
+            return [([], "any contrast")]
+        if self.predictions:  # these need no source, so a subject may have the target alone
+            others = self.task.sources or subject.scans
+            targets = (name for name in self.task.targets if name in subject.scans)
+            return [([name for name in others if name != t and name in subject.scans], t) for t in targets]
+        return list(tasks_of(subject, self.task))
+
+    def _examine(self, index: int) -> Examination:
+        subject = self.subjects[index]
+        names = dict.fromkeys(name for sources, target in self._tasks(subject) for name in (*sources, target))
+        return self.preparation.examine(subject.pick(name for name in names if name in subject.scans))

@@ -1,0 +1,111 @@
+"""One synthetic volume against the acquired one. Each figure comes with its mask, its range and its gain."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+
+from mrsynth import metrics
+from mrsynth.errors import MrsynthError
+from mrsynth.geometry import bounding_box
+from mrsynth.reports.tables import Row
+
+HOUNSFIELD = (-1024.0, 3071.0)
+"""CT is clipped to this range, since scanners pad it with lower values."""
+ENHANCED, PLAIN = 1.3, 1.15
+"""In medians of the acquired brain without its tumour: above the first is enhanced, and below the second is not."""
+
+
+@dataclass(frozen=True)
+class Region:
+    description: str
+    voxels: np.ndarray
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Both volumes lie on one grid, with CT in HU. `regions` holds "brain", and `labels` are BraTS's, if any."""
+
+    acquired: np.ndarray
+    unscaled: np.ndarray
+    regions: dict[str, Region]
+    labels: np.ndarray | None
+    is_ct: bool
+    millilitres: float
+
+    @property
+    def brain(self) -> np.ndarray:
+        return self.regions["brain"].voxels
+
+    @cached_property
+    def gain(self) -> float:
+        """MR has no unit, so it gets one factor, fitted in the brain. CT gets none."""
+        if not self.brain.any():
+            raise MrsynthError("The brain's mask is empty where the prediction lies. Check both grids.")
+        return 1.0 if self.is_ct else metrics.fitted_gain(self.acquired[self.brain], self.unscaled[self.brain])
+
+    @cached_property
+    def synthetic(self) -> np.ndarray:
+        return self.unscaled * np.float32(self.gain)
+
+    @cached_property
+    def peak(self) -> float:
+        """The range of every region but the whole volume."""
+        return np.ptp(HOUNSFIELD) if self.is_ct else float(np.percentile(self.acquired[self.brain], 99.5))
+
+    def histograms(self, inside: np.ndarray, value_range: float) -> list[np.ndarray]:
+        ends = HOUNSFIELD if self.is_ct else (0, 1.25 * value_range)
+        return [metrics.histogram(image[inside], *ends) for image in (self.acquired, self.synthetic)]
+
+    def rows(self) -> list[Row]:
+        """One for the whole volume, and one for each region."""
+        synthetic, top = self.synthetic, self.peak if self.is_ct else float(self.acquired.max())
+        whole = Region("every voxel", np.ones_like(self.brain))
+        rows = [self._row("volume", whole, top, metrics.ssim(self.acquired, synthetic, top)[0])]
+        covered = torch.from_numpy(np.any([region.voxels for region in self.regions.values()], 0))
+        box = tuple(slice(max(p.start - metrics.WINDOW, 0), p.stop + metrics.WINDOW) for p in bounding_box(covered))
+        _, similarity = metrics.ssim(self.acquired[box], synthetic[box], self.peak)
+        for name, region in self.regions.items():
+            if region.voxels.any():
+                rows.append(self._row(name, region, self.peak, float(similarity[region.voxels[box]].mean())))
+        return rows
+
+    def enhancement(self) -> Row:
+        """What a synthetic T1ce missed and invented, in ml. Without labels, nothing can be called missed."""
+        labels = np.zeros(self.brain.shape) if self.labels is None else self.labels
+        healthy = self.acquired[self.brain & (labels == 0)]
+        median = np.median(healthy if healthy.size else self.acquired[self.brain])
+        enhancing = labels == (4 if (labels == 4).any() else 3)  # BraTS renumbered it in 2023
+        shown = self.synthetic > ENHANCED * median
+        invented = shown & self.brain & ~enhancing & (self.acquired < PLAIN * median)
+        found: Row = {"invented_ml": self.millilitres * int(invented.sum())}
+        if self.labels is None:
+            return found
+        visible = enhancing & (self.acquired > ENHANCED * median)
+        seen, missed = int(visible.sum()), int((visible & ~shown).sum())
+        share = missed / seen if seen else None
+        return {
+            "enhancing_ml": self.millilitres * seen,
+            "missed_ml": self.millilitres * missed,
+            "missed": share,
+        } | found
+
+    def _row(self, name: str, region: Region, value_range: float, ssim: float) -> Row:
+        acquired, synthetic = self.acquired[region.voxels], self.synthetic[region.voxels]
+        error = (synthetic - acquired) * (1 if self.is_ct else 100 / value_range)
+        rule = "maximum of the acquired" if name == "volume" else "99.5th percentile of the acquired brain"
+        return {
+            "region": name,
+            "mae": float(np.abs(error).mean(dtype=float)),
+            "psnr": metrics.psnr(acquired, synthetic, value_range),
+            "ssim": ssim,
+            "bhattacharyya": metrics.bhattacharyya(*self.histograms(region.voxels, value_range)),
+            "bias": float(error.mean(dtype=float)),
+            "unit": "HU" if self.is_ct else "% of range",
+            "mask": region.description,
+            "voxels": len(error),
+            "range": float(value_range),
+            "range_rule": "from -1024 to 3071 HU" if self.is_ct else rule,
+            "gain": None if self.is_ct else self.gain,
+        }

@@ -1,0 +1,89 @@
+"""What a scan looks like, from a few of its slices; and its brain, from all of them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from scipy import ndimage
+from torch import Tensor
+
+from ..geometry import Slicing, resize
+from ..hardware import place
+from ..inference import batches
+from ..volumes import Volume
+from ..weights import read_tensors
+from .network import CLASSES, PIXEL, BrainFinder
+
+GLANCED = 9
+"""Slices."""
+LEAST_BRAIN = 6000
+"""In mm², in the best slice. A section through the middle of an adult's brain has 15,000."""
+SKULL = 0.2
+"""The share of tissue outside the brain from which a scan counts as a whole head."""
+MAX_FIELD = 1000
+"""In mm. No head scan is wider."""
+
+
+@dataclass(frozen=True)
+class Look:
+    """`contrasts` gives the probability of each that the finder knows. It is empty where no brain shows."""
+
+    contrasts: dict[str, float]
+    has_skull: bool
+
+
+def glance(volume: Volume, median: float) -> Look:
+    slicing = Slicing.of(volume.grid)
+    if slicing.field_of_view.max() > MAX_FIELD:
+        return Look({}, has_skull=False)
+    stack = volume.voxels.permute(slicing.order)
+    occupied = (stack[:, ::4, ::4].amax((1, 2)) > 0.3 * median).nonzero()[:, 0]
+    if not len(occupied):
+        return Look({}, has_skull=False)
+    chosen = occupied[torch.linspace(0, len(occupied) - 1, GLANCED + 2)[1:-1].round().long()].unique()
+    slices = resize(stack[chosen] / median, slicing.size_at(PIXEL))
+    classes = _probabilities(slices)
+    brain, tissue = classes[:, 0] < 0.5, slices > 0.3
+    if brain.sum((1, 2)).max() * PIXEL**2 < LEAST_BRAIN:
+        return Look({}, has_skull=False)
+    votes = classes.movedim(1, -1)[brain][:, 1:].sum(0)
+    contrasts = dict(zip(CLASSES[1:], (votes / votes.sum()).tolist(), strict=True))
+    return Look(contrasts, has_skull=bool((tissue & ~brain).sum() > SKULL * tissue.sum()))
+
+
+def brain_probability(volume: Volume, median: float) -> Volume:
+    """The mean verdict of the three planes, or of those that the scan is wide enough to show."""
+    extent = volume.grid.spacing * volume.grid.shape
+    shape = np.rint(extent / PIXEL).clip(1).astype(int)
+    small = F.adaptive_avg_pool3d(volume.voxels[None] / median, np.minimum(shape, volume.grid.shape).tolist())
+    small = F.interpolate(small[None], shape.tolist(), mode="trilinear")[0, 0]
+    axes = [axis for axis in range(3) if np.delete(extent, axis).min() > 80] or [Slicing.of(volume.grid).axis]
+    outside = torch.stack([_probabilities(small.movedim(axis, 0))[:, 0].movedim(0, axis) for axis in axes]).mean(0)
+    smooth = torch.from_numpy(ndimage.gaussian_filter(outside.numpy(), 1))  # the planes disagree in thin strands
+    return Volume(F.interpolate(1 - smooth[None, None], volume.grid.shape, mode="trilinear")[0, 0], volume.grid)
+
+
+def brain_mask(probabilities: Sequence[Tensor]) -> Tensor:
+    """The largest piece that scans on one grid agree on. Each has a say wherever it reaches."""
+    stacked = torch.stack(list(probabilities))
+    pieces, _ = ndimage.label((stacked.sum(0) > 0.5 * (stacked > 0).sum(0)).numpy())
+    return torch.from_numpy(pieces == 1 + np.bincount(pieces.ravel(), minlength=2)[1:].argmax())
+
+
+@torch.no_grad()
+def _probabilities(slices: Tensor) -> Tensor:
+    parts = batches(torch.arange(len(slices)), slices[0].numel(), slices.device)
+    return torch.cat([_network()(slices[part]).softmax(1) for part in parts])
+
+
+@cache
+def _network() -> BrainFinder:
+    """On the CPU and in float32, so that all hardware gives the same verdict."""
+    with torch.device("meta"):  # drawing first weights would disturb the caller's random numbers
+        network = BrainFinder()
+    network.load_state_dict(read_tensors(Path(__file__).with_name("weights.pt")), assign=True)
+    return place(network.float(), "cpu").eval()

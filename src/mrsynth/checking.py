@@ -1,0 +1,117 @@
+"""Every problem of a data set, found by reading it as training would."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from phase_bicyclegan.scripts.pairs import Pair, folder_pairs, listed_pairs
+from phase_bicyclegan.scripts.preparation import Scan
+
+from .datalists import is_datalist
+from .errors import MrsynthError
+from .examination import Examination
+from .inventory import Inventory
+from .names import OTHER_NAMES
+from .progress import progress_bar
+from .splits import Subject, leaks
+from .subjects import find_subjects
+from .volumes import Grid, read_grid, read_volume
+
+
+@dataclass
+class Finding:
+    """`grids` describes each scan by its contrast. `notes` say what mrsynth will mend by itself."""
+
+    subject: str
+    split: str
+    grids: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+    fingerprints: list[str] = field(default_factory=list, repr=False)
+
+
+def check_data(data: Path, hounsfield: Sequence[str], force: bool) -> list[Finding]:
+    subjects, pairs, unnamed = _members(data)
+    findings = []
+    for members in (subjects, pairs):
+        doubled, owners = leaks(members), dict[str, Finding]()
+        with progress_bar() as bar:
+            for member in bar.track(members, description="Checking"):
+                finding = _pair(member, force) if isinstance(member, Pair) else _subject(member, hounsfield, force)
+                if member.name in doubled:
+                    finding.problems.append(f"{doubled[member.name]} Put both in one split.")
+                copied = (owners.setdefault(mark, finding) for mark in finding.fingerprints)
+                for owner in {other.subject: other for other in copied if other.split != finding.split}.values():
+                    finding.problems.append(
+                        f"It shares a scan with {owner.subject} in {owner.split}. Keep one of them."
+                    )
+                findings.append(finding)
+    return findings + unnamed
+
+
+def _members(data: Path) -> tuple[list[Subject], list[Pair], list[Finding]]:
+    """The subjects for contrast synthesis, the pairs for phase, and DICOM series that are neither."""
+    found = None if is_datalist(data) else Inventory.of(data)
+    try:
+        subjects = find_subjects(data)
+    except MrsynthError:
+        if not found or not (found.series or found.raw or found.volumes):
+            raise
+        subjects = []
+    pairs = folder_pairs(found) if found else listed_pairs(subjects)
+    pairs = [pair for pair in pairs if not pair.problem or pair.problem not in {s.problem for s in subjects}]
+    if pairs:
+        subjects = [subject for subject in subjects if subject.problem or subject.scans.keys() & OTHER_NAMES.keys()]
+    used = {path for pair in pairs for path in pair.files}
+    unnamed = [
+        Finding(str(series), "", notes=["Its contrast is not known. Name its folder after it, or use a datalist."])
+        for series in (found.series if found else [])
+        if series.part == "magnitude" and not series.contrast and series.path not in used
+    ]
+    return subjects, pairs, unnamed
+
+
+def _subject(subject: Subject, hounsfield: Sequence[str], force: bool) -> Finding:
+    finding = Finding(str(subject.name), subject.split, dict.fromkeys(subject.scans, ""))
+    for names in ([], *([name] for name in subject.doubles)):
+        with _noting(finding):
+            subject.pick(names)
+    for path in subject.labels.values():
+        with _noting(finding):
+            read_volume(path)
+    for name, path in subject.scans.items():
+        with suppress(MrsynthError):  # reading the voxels reports it
+            finding.grids[name] = _described(read_grid(path))
+    with _noting(finding):
+        if subject.scans:
+            examination = Examination.read(subject.scans, hounsfield, force=force)
+            finding.fingerprints = [scan.fingerprint for scan in examination.scans.values()]
+            finding.notes += [
+                f"{name} is {mm} mm off, and will be registered." for name, mm in examination.moved.items()
+            ]
+            finding.notes += ["The skull is on."] * examination.has_skull
+    return finding
+
+
+def _pair(pair: Pair, force: bool) -> Finding:
+    finding = Finding(pair.label, pair.split)
+    with _noting(finding):
+        magnitude, phase = pair.sources()
+        scan = Scan.read(magnitude, None, force)
+        finding.grids, finding.fingerprints = {"magnitude and phase": _described(scan.slicing.grid)}, [scan.fingerprint]
+        scan.read_phase(phase)
+    return finding
+
+
+@contextmanager
+def _noting(finding: Finding) -> Iterator[None]:
+    try:
+        yield
+    except MrsynthError as error:
+        finding.problems += [line for line in re.split(r"\n(?! )", str(error)) if line not in finding.problems]
+
+
+def _described(grid: Grid) -> str:
+    return f"{'x'.join(map(str, grid.shape))} at {'x'.join(f'{size:.2g}' for size in grid.spacing)} mm"

@@ -1,0 +1,77 @@
+"""The commands that judge data and models."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from .. import verbs
+from ..errors import MrsynthError
+from .options import Data, Device, Force, Model, Overwrite, Plane, Register, Seed, given
+
+evaluate = typer.Typer(help="Score a model against acquired scans.", no_args_is_help=True, rich_markup_mode=None)
+
+Report = Annotated[Path, Option(metavar="DIR", help="Where to write report.html and scores.csv.")]
+Split = Annotated[str | None, Option(help="train, val or test. Default: test, or all if there is none.")]
+
+
+def check(data: Data, force: Force = False) -> None:
+    """List subjects, contrasts, grids and every problem, before hours are spent on them."""
+    findings = verbs.check(data, force=force)
+    for finding in findings:
+        print(finding.subject, *[f"({finding.split})"] * bool(finding.split))
+        for grid in dict.fromkeys(finding.grids.values()):
+            names = ", ".join(name for name, own in finding.grids.items() if own == grid)
+            print(f"  {names}: {grid or 'unreadable'}")
+        for line in (*finding.notes, *(f"PROBLEM: {problem}" for problem in finding.problems)):
+            print(f"  {line}")
+    if failed := [finding.subject for finding in findings if finding.problems]:
+        raise MrsynthError(f"{len(failed)} of {len(findings)} have problems: {', '.join(failed)}")
+    print(f"Checked {len(findings)}, and found no problem.")
+
+
+@evaluate.command()
+def contrast(
+    data: Data,
+    out: Report,
+    target: Annotated[list[str] | None, Option(help="What to score. Repeatable. Default: each contrast.")] = None,
+    sources: Annotated[str | None, Option(metavar="A,B", help="What to start from. Default: all others.")] = None,
+    predictions: Annotated[Path | None, Option(metavar="DIR", help="Score another tool's results instead.")] = None,
+    split: Split = None,
+    model: Model = None,
+    register: Register = True,
+    force: Force = False,
+    plane: Plane = None,
+    device: Device = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Compare synthetic contrasts with acquired ones."""
+    settings = given(target=target and ",".join(target), sources=sources, predictions=predictions, split=split)
+    settings |= given(register=register, force=force, plane=plane, device=device, overwrite=overwrite)
+    for row in verbs.evaluate_contrast(data, out, model=model, **settings)["means"]:
+        if row["region"] == "brain":
+            print(
+                f"{row['task']}: {row['psnr']:.2f} dB, MAE {row['mae']:.3g} {row['unit']} in the brain "
+                f"(subjects: {row['subjects']}; trained on: {row['trained_on']})"
+            )
+    print(f"The report is in {out.resolve() / 'report.html'}")
+
+
+@evaluate.command()
+def phase(
+    data: Data,
+    out: Report,
+    split: Split = None,
+    seed: Seed = 0,
+    fid_weights: Annotated[Path | None, Option(metavar="FILE", help="InceptionV3's, in place of a download.")] = None,
+    model: Model = None,
+    force: Force = False,
+    plane: Plane = None,
+    device: Device = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Compare a model's phase with measured phase."""
+    settings = given(split=split, seed=seed, fid_weights=fid_weights, force=force, plane=plane, device=device)
+    verbs.evaluate_phase(data, out, model=model, overwrite=overwrite, **settings)
+    print(f"The report is in {out.resolve() / 'report.html'}")

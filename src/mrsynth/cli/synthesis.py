@@ -1,0 +1,101 @@
+"""The commands that make images and k-space."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from .. import verbs
+from ..errors import MrsynthError
+from .options import Device, Force, Model, Overwrite, Plane, Register, Seed, given, pairs
+
+Magnitude = Annotated[Path, Argument(help="A magnitude volume or DICOM folder, or a data set of them.")]
+EchoTime = Annotated[float | None, Option(metavar="MS", help="Scale the field to this echo time.")]
+Format = Annotated[str, Option(help="nifti; or dicom, for a new series in the study of a DICOM input.")]
+Precision = Annotated[str | None, Option(help="float32 or bfloat16. Default: bfloat16 where the hardware has it.")]
+
+
+def demo(out: Annotated[Path, Option(metavar="DIR", help="Where to write.")] = Path("demo")) -> None:
+    """Run both shipped models on a simulated head, and write a page of pictures."""
+    from ..demo.page import write_demo
+
+    print(f"The report is in {write_demo(out).resolve()}")
+
+
+def contrast(
+    out: Annotated[Path, Option(help="The file to write; for DATA or DICOM, the folder.")],
+    data: Annotated[Path | None, Argument(metavar="[DATA]", help="A folder of subjects, or a datalist.")] = None,
+    inputs: Annotated[list[str] | None, Option("--input", metavar="CONTRAST=PATH", help="A scan. Repeatable.")] = None,
+    target: Annotated[list[str] | None, Option(help="What to make. For DATA: several, or all missing ones.")] = None,
+    sources: Annotated[str | None, Option(metavar="A,B", help="For DATA, the contrasts to start from.")] = None,
+    format: Format = "nifti",
+    register: Register = True,
+    model: Model = None,
+    force: Force = False,
+    plane: Plane = None,
+    device: Device = None,
+    precision: Precision = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Make a missing contrast from the ones at hand, on the first input's grid."""
+    if (data is None) == (not inputs):
+        raise MrsynthError("Give either a folder of subjects, or one subject's scans as --input CONTRAST=PATH.")
+    scans: Any = data or {name: Path(path).expanduser() for name, path in pairs(inputs, "--input").items()}
+    settings = given(sources=sources, plane=plane, device=device, precision=precision)
+    settings |= given(format=format, register=register, force=force)
+    made = verbs.synthesize_contrast(
+        scans, ",".join(target) if target else None, out=out, model=model, overwrite=overwrite, **settings
+    )
+    _print_paths(made if data else [made])
+
+
+def phase(
+    magnitude: Magnitude,
+    out: Annotated[Path, Option(metavar="DIR", help="Where to write one volume for each sample.")],
+    samples: Annotated[int | None, Option(help="Random phases for each scan. Default: 4, or 0 with --like.")] = None,
+    seed: Seed = 0,
+    like: Annotated[Path | None, Option(metavar="PHASE", help="Measured phase, for the encoded sample.")] = None,
+    format: Format = "nifti",
+    echo_time: EchoTime = None,
+    model: Model = None,
+    force: Force = False,
+    plane: Plane = None,
+    device: Device = None,
+    precision: Precision = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Draw plausible phases for a magnitude image, in radians and on its grid."""
+    settings = given(echo_time=echo_time, plane=plane, device=device, precision=precision, overwrite=overwrite)
+    settings |= given(format=format, force=force)
+    _print_paths(verbs.sample_phase(magnitude, samples, seed=seed, like=like, out=out, model=model, **settings))
+
+
+def kspace(
+    magnitude: Magnitude,
+    out: Annotated[Path, Option(metavar="DIR", help="Where to write one file for each sample.")],
+    coils: Annotated[int | None, Option(help="How many coils to simulate. Default: 8.")] = None,
+    samples: Annotated[int, Option(help="Acquisitions of each scan, each with its own phase, maps and noise.")] = 4,
+    seed: Seed = 0,
+    snr: Annotated[float | None, Option(help="Mean tissue signal over noise; inf for none. Default: 40.")] = None,
+    format: Annotated[str, Option(help="fastmri, ismrmrd or bart.")] = "fastmri",
+    maps: Annotated[Path | None, Option(metavar="FILE", help="Coil maps: BART, .npy or SKM-TEA.")] = None,
+    maps_from: Annotated[Path | None, Option(metavar="FILE", help="Measured k-space, for maps by ESPIRiT.")] = None,
+    phase_encode: Annotated[str | None, Option(help="lr, ap or si. Default: lr, or ap in sagittal slices.")] = None,
+    echo_time: EchoTime = None,
+    model: Model = None,
+    force: Force = False,
+    plane: Plane = None,
+    device: Device = None,
+    precision: Precision = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Turn magnitude images into multi-coil k-space that trains a reconstructor."""
+    settings = given(coils=coils, snr=snr, format=format, maps=maps, maps_from=maps_from, phase_encode=phase_encode)
+    settings |= given(echo_time=echo_time, plane=plane, device=device, precision=precision, overwrite=overwrite)
+    for path in verbs.simulate_kspace(magnitude, samples, seed=seed, out=out, model=model, force=force, **settings):
+        print(path)
+
+
+def _print_paths(images: list[Any]) -> None:
+    for image in images:
+        print(image.get_filename())

@@ -1,0 +1,119 @@
+"""Datalists: MONAI's JSON, and tables with a row for each subject. Paths are relative to the list."""
+
+import csv
+import io
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from .errors import MrsynthError
+from .names import OTHER_NAMES, TUMOUR_LABELS, VOLUME_SUFFIX, contrast_name, split_name, stem
+from .splits import Subject, assign_splits
+
+Entry = dict[str, Any]
+SPLIT_NAMES = {"train": "train", "training": "train", "test": "test", "testing": "test"}
+SPLIT_NAMES |= {"val": "val", "valid": "val", "validation": "val"}
+NAME_KEYS = ("subject", "subjectid", "participantid", "patient", "patientid", "case", "caseid", "id", "name")
+SCAN_KEYS = {*OTHER_NAMES, "image", "magnitude", "phase"}
+ABSENT = {"", "-", "na", "n/a", "#n/a", "nan", "none", "null"}
+
+
+def is_datalist(data: object) -> bool:
+    return Path(str(data)).suffix.lower() in (".json", ".csv", ".tsv") and not Path(str(data)).is_dir()
+
+
+def read_datalist(path: Path) -> list[Subject]:
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+        entries, channels = _json_entries(text) if path.suffix.lower() == ".json" else (_table_entries(text), [])
+        subjects = subjects_of(entries, path.parent, channels)
+    except UnicodeError as error:
+        raise MrsynthError(f"{path} is not UTF-8 text. Save it as that, such as with Excel's CSV UTF-8.") from error
+    except (ValueError, csv.Error) as error:
+        raise MrsynthError(f"{path} is not a usable datalist: {error}.") from error
+    if not subjects:
+        raise MrsynthError(f"No subjects found in {path}. Give each entry its scans by contrast, such as t1 and t2.")
+    return subjects
+
+
+def subjects_of(entries: list[Entry], folder: Path, channels: list[str]) -> list[Subject]:
+    """`channels` names the volumes of `image` in turn, as the Decathlon's `modality` does."""
+    subjects, splits, visits = [], [], Counter[str]()
+    for entry in entries:
+        entry = {contrast_name(key): value for key, value in entry.items() if str(value).strip().lower() not in ABSENT}
+        if not (files := list(_files(entry, folder, channels))):
+            continue
+        person = next((str(entry[key]).strip() for key in NAME_KEYS if key in entry), "")
+        name = re.sub(r"[/\\]|^\.", "_", person or _name_of(files[0][1]))
+        visits[name] += 1
+        subject = Subject(Path(name if visits[name] == 1 else f"{name}_visit-{visits[name]}"), person=person)
+        for contrast, path in files:
+            if contrast in (*TUMOUR_LABELS, "brainmask"):
+                subject.labels["brain" if contrast == "brainmask" else "tumour"] = path
+            elif contrast != "mask":
+                subject.add(contrast, path)
+        split = str(entry.get("split", "")).strip().lower()
+        if split and split not in SPLIT_NAMES:
+            raise ValueError(f"the split of {name} is {split!r}. Write train, val or test")
+        subjects.append(subject)
+        splits.append(SPLIT_NAMES.get(split, ""))
+    return assign_splits(subjects, splits) if subjects else []
+
+
+def _files(entry: Entry, folder: Path, channels: list[str]) -> Iterator[tuple[str, Path]]:
+    """Each file with its contrast: its key, or under `image` and `label` the last word of its name."""
+    for key, value in entry.items():
+        texts = [text for text in (value if isinstance(value, list) else [value]) if isinstance(text, str)]
+        paths = [folder / Path(text.strip().replace("\\", "/")).expanduser() for text in texts]
+        if key == "image" and len(channels) > 1 and len(paths) == 1:
+            paths = [paths[0] / str(index) for index in range(len(channels))]
+        if key == "image" and len(paths) == len(channels):
+            yield from zip(channels, paths, strict=True)
+            continue
+        for path in paths:
+            word = split_name(stem(path))[1]
+            if key == "image" or (key == "label" and word in OTHER_NAMES):
+                yield word, path
+            elif key in SCAN_KEYS or (key not in NAME_KEYS and VOLUME_SUFFIX.search(path.name)):
+                yield key, path
+
+
+def _name_of(path: Path) -> str:
+    if VOLUME_SUFFIX.search(path.parent.name):
+        return stem(path.parent)
+    prefix, word = split_name(stem(path))
+    return (prefix or path.parent.resolve().name) if word in SCAN_KEYS else stem(path)
+
+
+def _json_entries(text: str) -> tuple[list[Entry], list[str]]:
+    content = json.loads(text)
+    sections = content if isinstance(content, dict) else {"": content}
+    entries = [
+        {"split": key} | (item if isinstance(item, dict) else {"image": item})
+        for key, items in sections.items()
+        if key.lower() in ("", *SPLIT_NAMES) and isinstance(items, list)
+        for item in items
+    ]
+    named = sections.get("modality") or sections.get("channel_names")
+    return entries, [contrast_name(name) for name in named.values()] if isinstance(named, dict) else []
+
+
+def _table_entries(text: str) -> list[Entry]:
+    """The header is the first line that has a cell naming a contrast, and it shows the delimiter."""
+    lines = text.splitlines(keepends=True)
+    cells = ({contrast_name(cell) for cell in re.split("[,;\t|]", line)} for line in lines)
+    start = next((number for number, names in enumerate(cells) if names & SCAN_KEYS), 0)
+    delimiter = max(",;\t|", key="".join(lines[start : start + 1]).count)
+    rows = csv.reader(io.StringIO("".join(lines[start:])), delimiter=delimiter, skipinitialspace=True, strict=True)
+    header, entries = [contrast_name(cell) for cell in next(rows, [])], []
+    if doubles := [name for name, count in Counter(header).items() if name and count > 1]:
+        raise ValueError(f"two columns are named {doubles[0]}. Keep one")
+    for row in rows:
+        if any(map(str.strip, row[len(header) :])):
+            raise ValueError(f"line {start + rows.line_num} has more cells than the header. Quote paths with commas")
+        if list(map(contrast_name, row)) != header:
+            entries.append({key: cell for key, cell in zip(header, row, strict=False) if key})
+    return entries

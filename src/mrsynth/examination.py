@@ -1,0 +1,112 @@
+"""One subject's scans, read, checked against their names, and aligned. Every use of several contrasts starts here."""
+
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from .brain.finder import Look, brain_mask, brain_probability, glance
+from .errors import MrsynthError
+from .geometry import resample
+from .intensity import AIR, FORCE, check_hounsfield, is_blank, tissue_median
+from .records import fingerprint
+from .registration import Reference
+from .volumes import Grid, Source, Volume, read_volume
+
+LOOKS = {"t1": "t1", "t1ce": "t1", "t2": "t2", "flair": "flair"}
+"""The class that the brain finder sees in each contrast. It cannot tell whether contrast agent was given."""
+DOUBTED, LIKELY = 0.1, 0.7
+"""A scan is refused if its own class is less probable than the first, and another more than the second."""
+
+
+@dataclass(frozen=True)
+class Scan:
+    """Air is zero. `unit` is the median of tissue in MR; CT is in HU above air, and its unit is water."""
+
+    volume: Volume
+    unit: float
+    look: Look
+    fingerprint: str
+
+    @classmethod
+    def read(cls, name: str, source: Source, is_ct: bool, force: bool) -> Self | None:
+        """None for a blank scan that is forced."""
+        volume = read_volume(source)
+        if force and is_blank(volume):
+            return None
+        mark = fingerprint(volume)
+        if is_ct:
+            if not force:
+                check_hounsfield(volume)
+            return cls(Volume(volume.voxels.sub_(AIR).clamp_(min=0), volume.grid), -AIR, Look({}, False), mark)
+        median = tissue_median(volume, force)
+        look = glance(volume, median)
+        if not force and look.contrasts.get(LOOKS.get(name, ""), 1) < DOUBTED:
+            seen = max(LOOKS.values(), key=look.contrasts.__getitem__)
+            if look.contrasts[seen] > LIKELY:
+                raise MrsynthError(
+                    f"{volume.grid.name} is given as {name}, but looks like {seen}. Check its name; {FORCE}"
+                )
+        return cls(volume, median, look, mark)
+
+
+@dataclass(frozen=True)
+class Examination:
+    """The first scan is the reference. `moved` says how far registration moved any of the others, in mm."""
+
+    scans: dict[str, Scan]
+    moved: dict[str, float] = field(default_factory=dict)
+
+    @classmethod
+    def read(
+        cls, sources: Mapping[str, Source], hounsfield: Sequence[str], *, force: bool = False, register: bool = True
+    ) -> Self:
+        """Raises one error, with a line for each scan that is refused."""
+
+        def read(name: str) -> Scan | MrsynthError | None:
+            try:
+                return Scan.read(name, sources[name], name in hounsfield, force)
+            except MrsynthError as error:
+                return error
+
+        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+            found = dict(zip(sources, pool.map(read, sources), strict=True))
+        if errors := [str(scan) for scan in found.values() if isinstance(scan, MrsynthError)]:
+            raise MrsynthError("\n".join(errors))
+        scans = {name: scan for name, scan in found.items() if isinstance(scan, Scan)}
+        if not scans:
+            raise MrsynthError("Every scan is blank. Check how they were converted.")
+        owners: dict[str, str] = {}
+        for name, scan in scans.items():
+            if (owner := owners.setdefault(scan.fingerprint, name)) != name and not force:
+                raise MrsynthError(
+                    f"{scan.volume.grid.name} is the same image as the {owner}. Give the {name}; {FORCE}"
+                )
+        return cls._registered(scans) if register and len(scans) > 1 else cls(scans)
+
+    @classmethod
+    def _registered(cls, scans: dict[str, Scan]) -> Self:
+        first, *others = scans
+        reference, examination = Reference(scans[first].volume), cls(scans)
+        for name in others:
+            volume, distance = reference.aligned(scans[name].volume)
+            if distance:
+                scans[name], examination.moved[name] = replace(scans[name], volume=volume), round(distance, 1)
+        return examination
+
+    @property
+    def has_skull(self) -> bool:
+        return any(scan.look.has_skull for scan in self.scans.values())
+
+    @property
+    def is_stripped(self) -> bool:
+        """Whether every scan shows a brain and nothing around it."""
+        return not self.has_skull and all(scan.look.contrasts for scan in self.scans.values())
+
+    def brain(self, grid: Grid) -> Tensor:
+        """The brain on a grid, as all MR scans together show it."""
+        showing = (scan for scan in self.scans.values() if scan.look.contrasts)
+        return brain_mask([resample(brain_probability(scan.volume, scan.unit), grid) for scan in showing])

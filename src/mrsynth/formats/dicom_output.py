@@ -1,0 +1,105 @@
+"""A synthetic image as a new DICOM series, in the study of the scan that it was made from."""
+
+import json
+from datetime import datetime
+from importlib.metadata import version
+from pathlib import Path
+
+import nibabel as nib
+import numpy as np
+import pydicom
+from pydicom.dataset import Dataset, FileMetaDataset
+from pydicom.uid import CTImageStorage, ExplicitVRLittleEndian, MRImageStorage, generate_uid
+from pydicom.valuerep import format_number_as_ds
+
+from ..errors import MrsynthError
+from ..files import replacing
+from .dicom import Series, is_dicom
+
+INHERITED = (
+    *("PatientName", "PatientID", "PatientBirthDate", "PatientSex", "PatientPosition"),
+    *("StudyInstanceUID", "StudyDate", "StudyTime", "StudyID", "AccessionNumber", "ReferringPhysicianName"),
+    *("FrameOfReferenceUID", "PositionReferenceIndicator"),
+)
+"""Every image has these, if only empty."""
+INHERITED_IF_GIVEN = ("IssuerOfPatientID", "StudyDescription", "BodyPartExamined", "Laterality")
+LEVELS = 32000
+FILE_NAME = "synthetic-{}.dcm"
+
+
+def write_dicom(image: nib.Nifti1Image, folder: Path, source: Series) -> None:
+    """One file for each slice. An earlier series of ours is replaced, and nothing else ever is."""
+    foreign = folder.is_file() or any(not path.match(FILE_NAME.format("*")) for path in folder.glob("*"))
+    if foreign:
+        raise MrsynthError(f"{folder} holds other files than a synthetic series. Choose a new folder.")
+    record = json.loads(image.header.extensions[0].content)
+    voxels, affine = _slices_last(image)
+    slope = {"HU": 1.0, "radians": np.pi / LEVELS}.get(record["units"]) or float(np.abs(voxels).max() or 1) / LEVELS
+    dataset = _series(_header_of(source), record, image.header["descrip"].item().decode())
+    spacing = nib.affines.voxel_sizes(affine)
+    dataset.Columns, dataset.Rows = voxels.shape[:2]
+    dataset.PixelSpacing = _decimals(spacing[1::-1])
+    dataset.SliceThickness, dataset.RescaleSlope, dataset.RescaleIntercept = _decimals([spacing[2], slope, 0])
+    dataset.ImageOrientationPatient = _decimals((affine[:3, :2] / spacing[:2]).T.ravel())
+    low, high = np.percentile(voxels, [0, 99.9])
+    dataset.WindowCenter, dataset.WindowWidth = _decimals([(low + high) / 2, max(high - low, 1)])
+    with replacing(folder) as partial:
+        partial.mkdir()
+        for index in range(voxels.shape[2]):
+            dataset.InstanceNumber = index + 1
+            dataset.SOPInstanceUID = dataset.file_meta.MediaStorageSOPInstanceUID = generate_uid(None)
+            dataset.ImagePositionPatient = _decimals(nib.affines.apply_affine(affine, [0, 0, index]))
+            dataset.PixelData = np.rint(voxels[..., index].T / slope).clip(-LEVELS, LEVELS).astype("<i2").tobytes()
+            dataset.save_as(partial / FILE_NAME.format(f"{index + 1:04d}"))
+
+
+def _slices_last(image: nib.Nifti1Image) -> tuple[np.ndarray, np.ndarray]:
+    """Undo dcm2niix's flip of the rows, in DICOM's world, which runs left, posterior, superior."""
+    flipped = image.slicer[:, ::-1]
+    return np.atleast_3d(np.asarray(flipped.dataobj)), np.diag([-1, -1, 1, 1]) @ flipped.affine
+
+
+def _header_of(source: Series) -> Dataset:
+    files = filter(is_dicom, sorted(source.path.parent.iterdir()))
+    headers = (pydicom.dcmread(path, stop_before_pixels=True, force=True) for path in files)
+    return next(header for header in headers if header.get("SeriesInstanceUID", "") == source.uid)
+
+
+def _series(source: Dataset, record: dict[str, object], description: str) -> Dataset:
+    """What all slices share, apart from their geometry."""
+    dataset, now = Dataset(), datetime.now()
+    dataset.SpecificCharacterSet = "ISO_IR 192"
+    for keyword in INHERITED:
+        setattr(dataset, keyword, str(source.get(keyword) or ""))
+    for keyword in filter(source.get, INHERITED_IF_GIVEN):
+        setattr(dataset, keyword, source.get(keyword))
+    if "BodyPartExamined" not in dataset:
+        dataset.Laterality = dataset.get("Laterality", "")
+    dataset.FrameOfReferenceUID = dataset.FrameOfReferenceUID or generate_uid(None)
+    dataset.SeriesInstanceUID, dataset.SeriesNumber = generate_uid(None), 90000 + int(source.get("SeriesNumber") or 0)
+    dataset.SeriesDate, dataset.SeriesTime = f"{now:%Y%m%d}", f"{now:%H%M%S}"
+    dataset.SeriesDescription, dataset.DerivationDescription = description[:64], json.dumps(record)[:1024]
+    dataset.ImageComments = "SYNTHETIC. For research, not for diagnosis."
+    dataset.Manufacturer, dataset.SoftwareVersions = "mrsynth", version("mrsynth")
+    dataset.SamplesPerPixel, dataset.PhotometricInterpretation, dataset.PixelRepresentation = 1, "MONOCHROME2", 1
+    dataset.BitsAllocated, dataset.BitsStored, dataset.HighBit = 16, 16, 15
+    if record["units"] == "HU":
+        dataset.Modality, dataset.SOPClassUID, kind = "CT", CTImageStorage, "AXIAL"
+        dataset.KVP = dataset.AcquisitionNumber = None
+    else:
+        dataset.Modality, dataset.SOPClassUID = "MR", MRImageStorage
+        dataset.ScanningSequence, dataset.SequenceVariant, dataset.MRAcquisitionType = "RM", "NONE", "2D"
+        dataset.ScanOptions = dataset.RepetitionTime = dataset.EchoTime = dataset.EchoTrainLength = None
+        kind = "PHASE MAP" if record["units"] == "radians" else "OTHER"
+    dataset.ImageType = ["DERIVED", "SECONDARY", kind, "SYNTHETIC"]
+    dataset.preamble, dataset.file_meta = bytes(128), FileMetaDataset()
+    dataset.file_meta.FileMetaInformationGroupLength, dataset.file_meta.FileMetaInformationVersion = 0, b"\0\1"
+    dataset.file_meta.MediaStorageSOPClassUID = dataset.SOPClassUID
+    dataset.file_meta.TransferSyntaxUID = ExplicitVRLittleEndian
+    dataset.file_meta.ImplementationClassUID = pydicom.uid.PYDICOM_IMPLEMENTATION_UID
+    return dataset
+
+
+def _decimals(values: np.ndarray | list[float]) -> list[str]:
+    """DICOM's decimal strings hold 16 characters."""
+    return [format_number_as_ds(float(value)) for value in values]

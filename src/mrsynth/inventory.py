@@ -1,0 +1,45 @@
+"""Everything in a data folder that may be a scan."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self
+
+from .errors import MrsynthError
+from .files import walk
+from .formats.dicom import Series, is_dicom, series_in
+from .names import LABELS, VOLUME_SUFFIX, split_name, stem
+from .volumes import is_synthetic
+
+
+@dataclass(frozen=True)
+class Inventory:
+    """mrsynth's own outputs are left out. `raw` is k-space, and `unreadable` says what is wrong with DICOM folders."""
+
+    root: Path
+    volumes: list[Path] = field(default_factory=list)
+    labels: list[Path] = field(default_factory=list)
+    series: list[Series] = field(default_factory=list)
+    raw: list[Path] = field(default_factory=list)
+    unreadable: dict[Path, str] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, data: str | Path | None) -> Self:
+        if data is None:
+            raise MrsynthError("No input was given. Pass --dataset_dir with a folder of subjects.")
+        if not Path(str(data)).is_dir():
+            raise MrsynthError(f"{data} is not a folder. Give a folder of subjects, or a JSON or CSV datalist.")
+        found = cls(Path(str(data)))
+        for folder, files in walk(found.root):
+            for path in files:
+                if path.suffix.lower() == ".h5":
+                    found.raw.append(path)
+                elif VOLUME_SUFFIX.search(path.name) and split_name(stem(path))[1] in LABELS:
+                    found.labels.append(path)
+                elif VOLUME_SUFFIX.search(path.name) and not is_synthetic(path):
+                    found.volumes.append(path)
+            if any(map(is_dicom, files)):
+                try:
+                    found.series.extend(series for series in series_in(folder) if series.is_scan)
+                except MrsynthError as error:
+                    found.unreadable[folder] = str(error)
+        return found

@@ -1,0 +1,23 @@
+"""Fine-tuning: the networks must be built as those of the model that they start from."""
+
+from pathlib import Path
+
+from ..configs import calling_workflow, check_bundle, literal, override, read_config
+from ..errors import MrsynthError
+from ..verbs import BUNDLES, model_folder
+
+
+def inherit(bundle_root: str, kind: str, *ids: str) -> None:
+    """Take these settings from the training config of `pretrained`, if that is set."""
+    parser = calling_workflow().parser
+    if parser["pretrained"] is None:
+        return
+    origin = model_folder(str(parser.get_parsed_content("pretrained")), kind)
+    check_bundle(origin, BUNDLES[kind])
+    if origin.resolve() == Path(str(parser.get_parsed_content("output_dir"))).resolve():
+        raise MrsynthError(f"{origin} is the model to start from. Choose another folder for the run.")
+    defaults, theirs = read_config(bundle_root, "train.json"), read_config(origin, "train.json")
+    for key in ids:
+        if parser[key] not in (defaults[key], theirs[key]):
+            raise MrsynthError(f"{key} comes from the model that training starts from. Leave it as it is.")
+    override({key: theirs[key] for key in ids} | {"pretrained": literal(origin)})
