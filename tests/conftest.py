@@ -1,4 +1,7 @@
+import json
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import nibabel as nib
@@ -40,6 +43,18 @@ def head():
 
 
 @pytest.fixture(scope="session")
+def whole_head():
+    """Voxels of 2 mm, with the skull on."""
+    return simulate_head(voxel=2, skull=True, contrasts=["t1", "t2", "flair", "ct"])
+
+
+@pytest.fixture(scope="session")
+def brain():
+    """Voxels of 2 mm, with the lesion's labels."""
+    return simulate_head(voxel=2, contrasts=["t1", "t1ce", "t2", "flair", "seg"])
+
+
+@pytest.fixture(scope="session")
 def oblique(head, tmp_path_factory):
     """Files of an oblique, odd-sized, anisotropic head."""
     folder, affine = tmp_path_factory.mktemp("oblique"), oblique_affine([1.4, 1.1, 4.0])
@@ -68,6 +83,19 @@ def runs(data, tmp_path_factory):
     """A finished run of each kind. Tests that change one work on a copy."""
     folder = tmp_path_factory.mktemp("runs")
     return {kind: mrsynth.train(kind, data[kind], folder / kind, **QUICK[kind]) for kind in QUICK}
+
+
+@pytest.fixture(scope="session")
+def score(real_data):
+    """Runs one of the independent scorers that lie beside the real data."""
+
+    def run(scorer, *files):
+        script = real_data.parent / "tools" / scorer
+        if not script.is_file():
+            pytest.skip(f"there is no scorer at {script}")
+        return json.loads(subprocess.check_output([sys.executable, script, *files]))
+
+    return run
 
 
 @pytest.fixture(params=QUICK)

@@ -7,6 +7,7 @@ import os
 import re
 import sys
 from collections.abc import Iterator, Mapping
+from importlib.resources import files
 from pathlib import Path
 from pydoc import locate
 from typing import Any
@@ -90,7 +91,10 @@ def check_settings(bundle_root: str | Path, *names: str) -> None:
     config = workflow.parser.get()
     referenced = re.findall(r"[@%](\w+)", repr(config))
     entries = [workflow.init_id, workflow.run_id, workflow.final_id, "_meta_", *referenced]
-    paths = (Path(str(bundle_root), "configs", name) for name in names)
+    roots, metadata = [Path(str(bundle_root))], config.get("_meta_", {})
+    if metadata.get("format_version") == FORMAT_VERSION:  # which a migrated config has, though its files have not
+        roots.insert(0, Path(str(files(metadata["name"]))))
+    paths = (root / "configs" / name for name in names for root in roots)
     original = ConfigParser.load_config_files([str(path) for path in paths if path.exists()])
     for key, known in _unknown_keys(config, dict.fromkeys(entries) | original):
         close = difflib.get_close_matches(key.rpartition("#")[2], known, n=1)

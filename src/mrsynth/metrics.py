@@ -4,7 +4,7 @@ import numpy as np
 from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 
 WINDOW = 7
-BINS = 128
+BINS = 64
 
 
 def fitted_gain(acquired: np.ndarray, synthetic: np.ndarray) -> float:

@@ -34,6 +34,7 @@ def run_config(
         if read_config(root, "metadata.json")["format_version"] < FORMAT_VERSION:
             current = ConfigParser.load_config_files([str(_own(str(config), shipped, shipped)) for config in configs])
             _add_later_settings(workflow.parser.get(), current)
+            workflow.parser["_meta_#format_version"] = FORMAT_VERSION
         for key, value in settings.items():
             try:
                 workflow.parser[key] = literal(value)

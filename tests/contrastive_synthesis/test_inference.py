@@ -4,8 +4,9 @@ from functools import partial
 import nibabel as nib
 import numpy as np
 import pytest
+import SimpleITK as sitk
 import torch
-from helpers import provenance, save, snapshot, voxels
+from helpers import moved, provenance, relative_error, save, save_dicom, snapshot, voxels
 from nibabel.processing import resample_from_to
 
 from contrastive_synthesis.scripts.inferer import NeighbourInferer
@@ -19,11 +20,6 @@ synthesize_contrast = partial(verbs.synthesize_contrast, precision="float32")
 @pytest.fixture(scope="module")
 def slab():
     return {name: image.slicer[:, :, 92:99] for name, image in simulate_head().items()}
-
-
-def relative_error(made, expected):
-    inside = voxels(expected) > 0
-    return np.linalg.norm((voxels(made) - voxels(expected))[inside]) / np.linalg.norm(voxels(expected)[inside])
 
 
 @pytest.mark.parametrize("target", CONTRASTS)
@@ -55,7 +51,53 @@ def test_a_source_on_another_grid_is_resampled_by_its_affine(slab):
 def test_a_source_elsewhere_in_the_world_is_refused_by_name(slab, tmp_path):
     far = save(tmp_path / "far.nii", voxels(slab["flair"]), nib.affines.from_matvec(np.eye(3), [900, 0, 0]))
     with pytest.raises(MrsynthError, match=r"far\.nii does not overlap"):
-        synthesize_contrast({"t1": slab["t1"], "flair": far}, "t2")
+        synthesize_contrast({"t1": slab["t1"], "flair": far}, "t2", register=False)
+
+
+def test_a_source_out_of_register_gives_the_same_image_and_says_so(brain):
+    expected = synthesize_contrast({"t1": brain["t1"], "flair": brain["flair"]}, "t2")
+    made = synthesize_contrast({"t1": brain["t1"], "flair": moved(brain["flair"])[0]}, "t2")
+    assert relative_error(made, expected) < 0.05
+    assert provenance(expected)["registered_mm"] == {}
+    assert provenance(made)["registered_mm"]["flair"] > 10
+
+
+def test_the_skull_is_removed_for_a_model_that_never_saw_one_and_the_output_says_so(brain, whole_head):
+    made, stripped = (synthesize_contrast({"t1": head["t1"]}, "t2") for head in (whole_head, brain))
+    assert [provenance(image)["brain_extracted"] for image in (made, stripped)] == [True, False]
+    assert made.header["descrip"].item().endswith(b"brain extracted")
+    found, expected = voxels(made) > 0, voxels(stripped) > 0
+    assert 2 * (found & expected).sum() / (found.sum() + expected.sum()) > 0.95
+
+
+def saved_otherwise(image, folder):
+    """Paths of one scan as other programs save it."""
+    values, affine = voxels(image), image.affine
+    sloped = nib.Nifti1Image(values, affine, dtype=np.uint8)
+    images = {
+        "turned.nii": image.as_reoriented(np.array([[2, -1], [0, 1], [1, -1]])),
+        "sloped.nii.gz": sloped,
+        "tiny.nii": nib.Nifti1Image(1e-6 * values, affine),
+        "fourth.nii": nib.Nifti1Image(values[..., None], affine),
+        "nan.nii": nib.Nifti1Image(np.where(values > 0, values, np.nan), affine),
+        "À la carte.NII.GZ": image,
+        "scan.MGZ": nib.MGHImage(values, affine),
+    }
+    for name, other in images.items():
+        nib.save(other, folder / name)
+    for name in ("scan.mha", "scan.nrrd"):
+        sitk.WriteImage(sitk.ReadImage(folder / "turned.nii"), folder / name)
+        (folder / name).rename(folder / f"é {name.upper()}")
+    save_dicom(folder / "série 1", nib.Nifti1Image(10 * values, affine))
+    return list(folder.iterdir())
+
+
+def test_a_scan_saved_another_way_gives_the_same_image(brain, tmp_path):
+    expected = synthesize_contrast({"t1": brain["t1"]}, "t2")
+    for path in saved_otherwise(brain["t1"], tmp_path):
+        made = nib.as_closest_canonical(synthesize_contrast({"t1": path}, "t2"))
+        assert relative_error(made, expected) < 0.01, path.name
+        np.testing.assert_allclose(made.affine, expected.affine, atol=1e-3)
 
 
 def test_finer_pixels_give_the_same_image(slab):

@@ -1,10 +1,32 @@
 """What MONAI expects of a shipped bundle and of a run."""
 
+import json
+from importlib.metadata import version
+
 import pytest
 import torch
-from monai.bundle import load, verify_net_in_out
+import yaml
+from helpers import QUICK, config, monai_run, provenance, voxels
+from monai.bundle import ConfigParser, ConfigWorkflow, load, verify_net_in_out
 
 from mrsynth.verbs import shipped_bundle
+from mrsynth.weights import model_id
+
+ZOO_KEYS = {
+    *("schema", "version", "changelog", "monai_version", "pytorch_version", "numpy_version", "name", "task"),
+    *("required_packages_version", "supported_apps", "description", "authors", "copyright", "data_source"),
+    *("data_type", "image_classes", "label_classes", "pred_classes", "eval_metrics", "intended_use", "references"),
+}
+TENSOR_KEYS = {
+    "type",
+    "format",
+    "num_channels",
+    "spatial_shape",
+    "dtype",
+    "value_range",
+    "is_patch_data",
+    "channel_def",
+}
 
 
 @pytest.fixture(params=["shipped", "run"])
@@ -28,3 +50,40 @@ def test_monai_loads_the_bundles_own_weights(bundle, workflow_type):
 def test_the_metadata_describes_the_network(bundle, capsys):
     configs = bundle / "configs"
     verify_net_in_out("network_def", str(configs / "metadata.json"), str(configs / "inference.json"), "cpu", any=37)
+
+
+def test_the_metadata_follows_the_model_zoos_rules(bundle):
+    metadata = json.loads((bundle / "configs/metadata.json").read_text())
+    assert metadata.keys() >= ZOO_KEYS
+    assert metadata["version"] in metadata["changelog"]
+    assert metadata["required_packages_version"]["mrsynth"] == version("mrsynth")
+    tensors = metadata["network_data_format"]
+    assert tensors["inputs"]["image"].keys() >= TENSOR_KEYS | {"modality"}
+    assert tensors["outputs"]["pred"].keys() >= TENSOR_KEYS
+
+
+@pytest.mark.parametrize("name", ["train", "inference"])
+def test_the_configs_have_monais_standard_properties(bundle, kind, data, name):
+    path = str(bundle / f"configs/{name}.json")
+    workflow = ConfigWorkflow(path, workflow_type=name, logging_file=False, dataset_dir=str(data[kind]))
+    workflow.initialize()
+    assert workflow.check_properties() == []
+    preferred = ["train#dataset#data", "train#handlers", "validate#dataset#data"] if name == "train" else ["handlers"]
+    assert all(key in ConfigParser(workflow.parser.get()) for key in ["output_dir", *preferred])
+
+
+def test_training_and_inference_take_a_yaml_overlay(kind, data, runs, oblique, synthesize, tmp_path):
+    scan = str(oblique["t1"])
+    overlays = {
+        config(kind, "train"): QUICK[kind] | {"dataset_dir": str(data[kind]), "output_dir": "run"},
+        tmp_path / "run/configs/inference.json": (
+            {"inputs": {"t1": scan}, "target": "t2"} if kind == "contrast" else {"magnitude": scan, "samples": 1}
+        ),
+    }
+    for base, settings in overlays.items():
+        (tmp_path / "overlay.yaml").write_text(yaml.safe_dump(settings))
+        result = monai_run("run", str([str(base), "overlay.yaml"]), {}, tmp_path)
+        assert result.returncode == 0, result.stderr
+    (made,) = (tmp_path / "synthetic").iterdir()
+    assert model_id(tmp_path / "run") == provenance(synthesize(model=runs[kind]))["model"]
+    assert abs(voxels(made) - voxels(synthesize(model=runs[kind]))).max() < 1e-4

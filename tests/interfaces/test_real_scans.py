@@ -1,46 +1,93 @@
 """The shipped models keep their scores, as the independent scorers beside the real data measure them."""
 
-import json
-import subprocess
-import sys
-
+import nibabel as nib
 import numpy as np
 import pytest
+import SimpleITK as sitk
+from helpers import moved, voxels
+from nibabel.processing import resample_from_to
 
 import mrsynth
+from mrsynth.examination import Examination
 
 pytestmark = pytest.mark.realdata
-
-
-def score(real_data, scorer, *files):
-    script = real_data.parent / "tools" / scorer
-    if not script.is_file():
-        pytest.skip(f"there is no scorer at {script}")
-    return json.loads(subprocess.check_output([sys.executable, script, *files]))
 
 
 @pytest.mark.parametrize(
     ("sources", "target", "floor"),
     [(["t1ce", "flair"], "t2", 19.5), (["t2", "flair"], "t1ce", 19.4), (["t2", "t1ce"], "flair", 20.3)],
 )
-def test_contrast(real_data, tmp_path, sources, target, floor):
+def test_contrast(real_data, score, tmp_path, sources, target, floor):
     test = real_data / "brats18/test"
     mrsynth.synthesize_contrast(test, target, sources=sources, out=tmp_path)
     made = sorted(tmp_path.glob("*/*.nii.gz"))
     assert len(made) == 6
     pairs = [path for output in made for path in (test / output.relative_to(tmp_path), output)]
-    assert score(real_data, "score_contrast.py", *pairs)["brain_psnr"] >= floor
+    assert score("score_contrast.py", *pairs)["brain_psnr"] >= floor
 
 
-def test_phase(real_data, tmp_path):
+def test_phase(real_data, score, tmp_path):
     rows = []
     for magnitude in sorted(real_data.glob("abdomen_phase/test/*/*part-mag*")):
         samples = [image.get_filename() for image in mrsynth.sample_phase(magnitude, 4, seed=0, out=tmp_path)]
         measured = magnitude.with_name(magnitude.name.replace("part-mag", "part-phase"))
-        rows.append(score(real_data, "score_phase.py", magnitude, measured, *samples))
+        rows.append(score("score_phase.py", magnitude, measured, *samples))
     assert len(rows) == 8
     mean = {key: np.mean([row[key] for row in rows]) for key in rows[0]}
     assert mean["gradient_w1"] <= 0.16
     assert mean["anatomy"] >= 0.55
     assert mean["diversity"] >= 1.0
     assert mean["residues"] <= 2
+
+
+def test_evaluation_agrees_with_the_scorer(real_data, score, tmp_path):
+    subject = min(real_data.glob("brats18/test/*"))
+    (made,) = mrsynth.synthesize_contrast(subject, "t2", sources=["t1ce", "flair"], out=tmp_path / "made")
+    expected = score("score_contrast.py", next(subject.glob("*_t2.nii.gz")), made.get_filename())
+    for settings in ({"predictions": tmp_path / "made"}, {"sources": "t1ce,flair", "target": "t2"}):
+        rows = mrsynth.evaluate_contrast(subject, tmp_path, overwrite=True, **settings)["scores"]
+        ours = {
+            f"{row['region']}_{name}".removeprefix("volume_"): row[name] for row in rows for name in ("psnr", "ssim")
+        }
+        for name in ("psnr", "ssim", "brain_psnr", "brain_ssim", "tumour_psnr"):
+            assert ours[name] == pytest.approx(expected[name], abs=2e-3)
+
+
+def test_the_shipped_model_knows_whom_it_trained_on(real_data, tmp_path):
+    subject = min(real_data.glob("brats18/train/*"))
+    (mean, *_) = mrsynth.evaluate_contrast(subject, tmp_path, sources="t1", target="t2")["means"]
+    assert mean["trained_on"] == "yes: 1"
+
+
+@pytest.mark.parametrize("folder", ["brats18", "ms_aligned", "ms_unaligned", "abdomen_phase", "formats"])
+def test_no_correctly_named_scan_is_refused(real_data, folder):
+    findings = mrsynth.check(real_data / folder)
+    assert findings
+    assert [
+        problem for finding in findings for problem in finding.problems if "no magnitude beside" not in problem
+    ] == []
+
+
+@pytest.fixture(scope="module")
+def as_scanned(real_data):
+    scans = {name: next(real_data.glob(f"ms_unaligned/*/*_{name}.nii.gz")) for name in ("FLAIR", "T1W", "T2W")}
+    return scans, mrsynth.synthesize_contrast({name: scans[name] for name in ("FLAIR", "T1W")}, "t2")
+
+
+def test_a_head_as_scanned_gives_its_t2(as_scanned):
+    scans, made = as_scanned
+    acquired, brain = voxels(resample_from_to(nib.load(scans["T2W"]), made, order=1)), voxels(made) > 0
+    assert 1200 < brain.sum() * np.prod(made.header.get_zooms()) / 1000 < 1700
+    assert np.corrcoef(voxels(made)[brain], acquired[brain])[0, 1] >= 0.7
+
+
+@pytest.mark.parametrize("name", ["T1W", "T2W"])
+def test_registration_agrees_with_the_authors(as_scanned, name):
+    scans, made = as_scanned
+    points, flip = nib.affines.apply_affine(made.affine, np.argwhere(voxels(made) > 0)[::500]), [-1, -1, 1]
+    authors = sitk.ReadTransform(str(next(scans[name].parent.glob(f"*{name}*.txt"))))
+    expected = np.array([authors.TransformPoint((point * flip).tolist()) for point in points]) * flip
+    image = nib.as_closest_canonical(nib.load(scans[name]))
+    grid = Examination.read({"flair": scans["FLAIR"], name: moved(image)[0]}, []).scans[name].volume.grid
+    found = nib.affines.apply_affine(image.affine @ np.linalg.inv(grid.affine), points)
+    assert np.linalg.norm(found - expected, axis=1).mean() < 1

@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mrsynth import MrsynthError
-from mrsynth.names import contrast_name, split_name
+from mrsynth.names import OTHER_NAMES, contrast_in, contrast_name, split_name
 from mrsynth.splits import Subject, assign_splits
-from mrsynth.subjects import find_subjects
+from mrsynth.subjects import find_subjects, in_split
 from phase_bicyclegan.scripts.pairs import find_pairs
 
 
@@ -30,6 +30,8 @@ def folder_of(root, names):
             [f"sub-1/ses-a/anat/sub-1_ses-a_{rest}.nii" for rest in ("run-1_T1w", "run-2_T1w", "acq-tse_FLAIR")],
             {"sub-1_ses-a": {"t1", "flair"}},
         ),
+        (["sub-1/anat/sub-1_T1w.nii", "sub-1/func/sub-1_task-rest_bold.nii"], {"sub-1": {"t1"}}),
+        (["IXI002-Guys-T2.mha", "IXI002-Guys-PD.nrrd", "IXI002-Guys-DTI-00.nii"], {"IXI002-Guys": {"t2", "pd"}}),
         (["a/T1_POST.NII", "a/CT.nii", "a/._CT.nii", "b/t2-flair.nii"], {"a": {"t1ce", "ct"}, "b": {"flair"}}),
         (["a/study1_T1W.nii", "b/study1_T1W.nii"], {"a/study1": {"t1"}, "b/study1": {"t1"}}),
         (["T1/anna.nii", "T2/anna.nii", "T1/ben.nii", "T2/ben.nii"], {"anna": {"t1", "t2"}, "ben": {"t1", "t2"}}),
@@ -40,12 +42,66 @@ def test_layouts_are_read_as_subjects_with_contrasts(tmp_path, files, expected):
 
 
 def test_two_files_for_one_contrast_are_refused(tmp_path):
-    with pytest.raises(MrsynthError, match="both the t1ce"):
-        find_subjects(folder_of(tmp_path, ["a/t1c.nii", "a/T1POST.nii"]))
+    (subject,) = find_subjects(folder_of(tmp_path, ["a/t1c.nii", "a/T1POST.nii", "a/t2.nii"]))
+    assert subject.pick(["t2"]) == {"t2": tmp_path / "a/t2.nii"}
+    with pytest.raises(MrsynthError, match=r"T1POST\.nii and .*t1c\.nii could each be the t1ce"):
+        subject.pick(["t1ce"])
+
+
+def test_labels_belong_to_their_subject(tmp_path):
+    (subject,) = find_subjects(folder_of(tmp_path, ["a/a_t1.nii", "a/a_seg.nii", "a/a_brain_mask.nii", "b/b_seg.nii"]))
+    assert {kind: path.name for kind, path in subject.labels.items()} == {
+        "tumour": "a_seg.nii",
+        "brain": "a_brain_mask.nii",
+    }
+
+
+def test_a_person_in_two_split_folders_is_kept_on_one_side(tmp_path, caplog):
+    files = ["train/BraTS-GLI-00002-000-t1n.nii", "val/BraTS-GLI-00002-001-t1n.nii", "val/BraTS-GLI-00003-000-t1n.nii"]
+    assert [subject.name.name for subject in in_split(find_subjects(folder_of(tmp_path, files)), "val")] == [
+        "BraTS-GLI-00003-000"
+    ]
+    assert "00002-001 in val is the same person" in caplog.text
 
 
 @pytest.mark.parametrize(
-    "pair", [("s_part-mag_GRE", "s_part-phase_GRE"), ("s_mag", "s_phase"), ("s_e2", "s_e2_ph"), ("Magnitude", "Phase")]
+    ("description", "expected"),
+    [
+        ("AX T1 SE +C", {"t1ce"}),
+        ("t1_mprage_sag_p2", {"t1"}),
+        ("Sag T1 FLAIR", {"t1"}),
+        ("Ax T2 FLAIR", {"flair"}),
+        ("t2_tirm_tra_dark-fluid", {"flair"}),
+        ("pd+t2_tse_tra", {"pd", "t2"}),
+        ("localizer", set()),
+    ],
+)
+def test_a_scanners_description_names_its_contrast(description, expected):
+    assert contrast_in(description) == expected
+
+
+@given(
+    st.sampled_from([(usual, name) for usual, others in OTHER_NAMES.items() for name in (usual, *others)]), st.data()
+)
+def test_every_spelling_of_a_contrast_is_read_in_any_case_after_any_subject(spelling, data):
+    usual, name = spelling
+    subject, separator = (
+        data.draw(st.from_regex(r"[A-Zé][0-9]{2,4}", fullmatch=True)),
+        data.draw(st.sampled_from("_-. ")),
+    )
+    spelt = "".join(data.draw(st.sampled_from([letter.lower(), letter.upper()])) for letter in name)
+    assert split_name(subject + separator + spelt) == (subject, usual)
+
+
+@pytest.mark.parametrize(
+    "pair",
+    [
+        ("s_part-mag_GRE", "s_part-phase_GRE"),
+        ("s_mag", "s_phase"),
+        ("s_e2", "s_e2_ph"),
+        ("Magnitude", "Phase"),
+        ("gre_2_e2", "gre_3_e2_ph"),
+    ],
 )
 def test_phase_finds_its_magnitude(tmp_path, pair):
     (found,) = find_pairs(folder_of(tmp_path, [f"{name}.nii" for name in pair]))
@@ -53,8 +109,9 @@ def test_phase_finds_its_magnitude(tmp_path, pair):
 
 
 def test_phase_without_its_magnitude_is_refused(tmp_path):
+    (pair,) = find_pairs(folder_of(tmp_path, ["s_phase.nii"]))
     with pytest.raises(MrsynthError, match=r"s_phase\.nii has no magnitude"):
-        find_pairs(folder_of(tmp_path, ["s_phase.nii"]))
+        pair.sources()
 
 
 def test_split_folders_are_the_splits(tmp_path):

@@ -10,7 +10,7 @@ STUDY = Path(__file__).parents[2] / "tools/phase_study"
 
 def test_the_study_keeps_its_rows_and_skips_finished_ones(data, tmp_path):
     shutil.copytree(data["phase"], tmp_path / "data")
-    shutil.copytree(data["phase"] / "val", tmp_path / "data/test")
+    shutil.copytree(data["phase"] / "val/sub-c", tmp_path / "data/test/sub-d")
 
     def study(*phases):
         command = [sys.executable, STUDY, "data", "--out=study", "--steps=2", "--minutes=0.01"]

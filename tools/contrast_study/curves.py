@@ -37,7 +37,7 @@ class Curve:
         engine.add_event_handler(Events.ITERATION_COMPLETED, self)
 
     def __call__(self, engine: Any) -> None:
-        if engine.progress < POINTS[len(self.points)]:
+        if not len(engine.validation) or engine.progress < POINTS[len(self.points)]:
             return
         began, network = engine.schedule.now(), engine.method.network.eval()
         target = network.contrasts.index(engine.validation.task.targets[0])

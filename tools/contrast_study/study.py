@@ -59,6 +59,9 @@ class Study:
     def ours(self, matching: str = "double", seed: int = 0) -> str:
         return self._trained(f"{matching} seed{seed}", matching=matching, seed=seed)
 
+    def fine_tuned(self, origin: str) -> str:
+        return self._trained(f"from {Path(origin).name}", pretrained=origin)
+
     def rival(self, name: str) -> str:
         """A rival in the setting that `val` chose, on the first task that was run in this folder."""
         if name == "cubic":
@@ -78,7 +81,9 @@ class Study:
         return {name: self.rival(name) for name in ("cubic", *CANDIDATES)} | {"mrsynth": self.ours()}
 
     def curve(self, model: str) -> list[Row]:
-        return json.loads((self.folder / "curves" / f"{model}.json").read_bytes())
+        if not (path := self.folder / "curves" / f"{model}.json").exists():
+            raise mrsynth.MrsynthError(f"{self.data} has no val split to choose the rivals' settings on. Add one.")
+        return json.loads(path.read_bytes())
 
     def scores(self, model: str) -> Row:
         """What `mrsynth evaluate contrast` finds on `test`, with the number of training steps."""

@@ -97,7 +97,7 @@ def compare(subject: Subject, examination: Examination, target: str, made: Volum
     elif examination.has_skull or (is_ct and any(scan.look.contrasts for scan in examination.scans.values())):
         regions = {"brain": Region("the brain, as mrsynth extracts it", examination.brain(grid).numpy())}
     else:
-        above = AIR / 2 * is_ct
+        above = AIR / 2 if is_ct else 0
         regions = {"brain": Region(f"where the acquired scan is above {above:g}", acquired > above)}
     labels = label("tumour") if "tumour" in subject.labels else None
     if labels is not None:

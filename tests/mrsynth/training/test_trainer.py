@@ -1,3 +1,4 @@
+import io
 import itertools
 import json
 import shutil
@@ -6,6 +7,8 @@ from types import SimpleNamespace
 import pytest
 import torch
 from helpers import QUICK, snapshot
+from matplotlib.image import imread
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import mrsynth
 from mrsynth import MrsynthError
@@ -87,6 +90,22 @@ def test_no_subjects_is_an_error(kind, data, tmp_path, splits):
 def test_a_run_holds_no_path_of_the_machine_that_made_it(kind, runs, tmp_path_factory):
     base = str(tmp_path_factory.getbasetemp()).encode()
     assert not [path for path, content in snapshot(runs[kind]).items() if base in content]
+
+
+def test_every_bad_subject_is_named_before_training(data, tmp_path):
+    folder = shutil.copytree(data["contrast"], tmp_path / "data")
+    (folder / "train/sub-a/sub-a_t2.nii.gz").write_text("not a scan")
+    shutil.copy(folder / "train/sub-b/sub-b_t2.nii.gz", folder / "train/sub-b/sub-b_t1ce.nii.gz")
+    with pytest.raises(MrsynthError, match=r"sub-a_t2.* cannot be read.*\n.*sub-b_t1ce.* looks like t2"):
+        mrsynth.train("contrast", folder, tmp_path / "run", **QUICK["contrast"])
+
+
+def test_tensorboard_reads_the_curves_and_pictures(kind, runs):
+    events = EventAccumulator(str(runs[kind] / "logs"), {"images": 0, "scalars": 0}).Reload()
+    last = events.Scalars({"contrast": "synthesis/val_loss", "phase": "BicycleGAN/val_loss"}[kind])[-1]
+    recorded = json.loads((runs[kind] / "configs/metadata.json").read_text())["training"]
+    assert (last.step, last.value) == (recorded["steps"], pytest.approx(recorded["val_loss"]))
+    assert imread(io.BytesIO(events.Images("samples")[-1].encoded_image_string)).std() > 0.05
 
 
 def test_training_leaves_the_callers_random_state_alone(kind, data, tmp_path):

@@ -1,0 +1,127 @@
+"""A real MONAI Label server, through its REST interface."""
+
+import json
+import socket
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from email import message_from_bytes
+from pathlib import Path
+
+import nibabel as nib
+import numpy as np
+import pytest
+import requests
+from helpers import save, voxels, wrap
+
+import mrsynth
+from mrsynth.verbs import BUNDLES, shipped_bundle
+from mrsynth.weights import model_id
+
+pytestmark = pytest.mark.label
+
+
+def stacked(path, scans):
+    return save(path, np.stack([voxels(scan) for scan in scans], -1), nib.load(scans[0]).affine)
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("label")
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    command = [Path(sys.executable).with_name("mrsynth"), "serve", f"--port={port}"]
+    with (
+        (folder / "log").open("w") as log,
+        subprocess.Popen(command, cwd=folder, stdout=log, stderr=log) as process,
+        requests.Session() as session,
+    ):
+        session.trust_env = False  # no proxy
+
+        def call(method, path, **options):
+            return session.request(method, f"http://127.0.0.1:{port}/{path}", **options)
+
+        call.folder = folder
+        try:
+            while True:
+                assert process.poll() is None, (folder / "log").read_text()
+                with suppress(requests.ConnectionError):
+                    call("GET", "info/")
+                    break
+                time.sleep(0.5)
+            yield call
+        finally:
+            process.kill()
+
+
+def infer(server, kind, path, **parameters):
+    """The image and the record that come back, or else the error."""
+    form = {"params": json.dumps(parameters | {"result_dtype": "uint8", "device": "cpu"})}
+    response = server("POST", f"infer/{BUNDLES[kind]}", data=form, files={"file": (path.name, path.read_bytes())})
+    if not response.ok:
+        return response.status_code, response.text
+    reply = message_from_bytes(f"Content-Type: {response.headers['Content-Type']}\n\n".encode() + response.content)
+    record, image = (part.get_payload(decode=True) for part in reply.get_payload())
+    (server.folder / "result.nii.gz").write_bytes(image)
+    made = nib.load(server.folder / "result.nii.gz")
+    return nib.Nifti1Image(np.asarray(made.dataobj), made.affine), json.loads(record)
+
+
+def assert_same(served, expected):
+    assert served.get_data_dtype() == np.float32
+    np.testing.assert_allclose(served.affine, expected.affine, atol=1e-4)
+    assert np.abs(wrap(voxels(served) - voxels(expected))).max() < 1e-4 * voxels(expected).max()
+
+
+@pytest.mark.parametrize(
+    ("sources", "target"), [(["t1ce", "flair"], "t2"), (["t1ce", "flair"], "t1"), (["t2"], "flair")]
+)
+def test_contrast_is_what_the_command_line_makes(server, oblique, tmp_path, sources, target):
+    path = stacked(tmp_path / "scans.nii.gz", [oblique[name] for name in sources])
+    served, record = infer(server, "contrast", path, sources=",".join(sources), target=target)
+    assert_same(served, mrsynth.synthesize_contrast({name: oblique[name] for name in sources}, target, device="cpu"))
+    assert (record["synthetic"], record["contrast"]) == (True, target)
+
+
+@pytest.mark.parametrize(("seed", "sample"), [(0, 0), (7, 1)])
+def test_phase_is_what_the_command_line_draws(server, oblique, seed, sample):
+    served, _ = infer(server, "phase", oblique["t1"], seed=seed, sample=sample)
+    assert_same(served, mrsynth.sample_phase(oblique["t1"], 2, seed=seed, device="cpu")[sample])
+
+
+@pytest.mark.parametrize(
+    ("parameters", "message"), [({}, "Name the contrasts"), ({"sources": "t1,t2", "target": "flair"}, "holds 1 scans")]
+)
+def test_a_wrong_request_is_told_why(server, oblique, parameters, message):
+    status, text = infer(server, "contrast", oblique["t1"], **parameters)
+    assert status == 400
+    assert message in text
+
+
+def test_training_from_the_server_changes_what_it_serves(server, kind, data, oblique, tmp_path):
+    for image in server("GET", "datastore/?output=all").json()["objects"]:
+        server("DELETE", "datastore/", params={"id": image}).raise_for_status()
+    for folder in sorted(data[kind].glob("*/*")):
+        first, *rest = sorted(folder.glob("*.nii.gz"))
+        image = stacked(tmp_path / "image.nii.gz", [first, rest[0]]) if kind == "contrast" else first
+        name = f"{kind}-{folder.name}"
+        server("PUT", "datastore/", params={"image": name}, files={"file": (image.name, image.read_bytes())})
+        label = {"label": (rest[-1].name, rest[-1].read_bytes())}
+        server("PUT", "datastore/label", params={"image": name}, files=label).raise_for_status()
+    roles = {"sources": "flair,t1", "target": "t2"} if kind == "contrast" else {}
+    server("POST", f"train/{BUNDLES[kind]}", json=roles | {"max_epochs": 1, "epoch_steps": 3}).raise_for_status()
+    while (task := server("GET", "train/").json())["status"] in ("SUBMITTED", "RUNNING"):
+        time.sleep(0.5)
+    assert task["status"] == "DONE", task["details"]
+
+    (run,) = (server.folder / "label-app/model" / BUNDLES[kind]).glob("runs/*/")
+    assert model_id(run / "replaced") == model_id(shipped_bundle(kind)) != model_id(run)
+    served, record = infer(server, kind, oblique["t1"], sources="t1", target="t2")
+    assert record["model"] == model_id(run)
+    options = {"model": run, "device": "cpu"}
+    if kind == "contrast":
+        assert_same(served, mrsynth.synthesize_contrast({"t1": oblique["t1"]}, "t2", **options))
+    else:
+        assert_same(served, mrsynth.sample_phase(oblique["t1"], 1, **options)[0])

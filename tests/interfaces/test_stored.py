@@ -1,0 +1,55 @@
+"""Runs and a checkpoint as release 0.1.0 wrote them, from the `data` fixture with the `QUICK` settings."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from helpers import QUICK, monai_run, save, voxels, wrap
+
+import mrsynth
+
+
+@pytest.fixture
+def stored(tmp_path):
+    shutil.unpack_archive(Path(__file__).parents[1] / "stored/format1.zip", tmp_path)
+    return tmp_path
+
+
+def test_a_run_gives_what_it_gave_and_takes_later_settings(kind, stored, head):
+    options = {"model": stored / kind, "precision": "float32", "force": True, "format": "nifti"}
+    if kind == "contrast":
+        made = mrsynth.synthesize_contrast({"t1": head["t1"]}, "t2", **options)
+    else:
+        (made,) = mrsynth.sample_phase(head["t1"], 1, **options)
+    assert np.abs(wrap(voxels(made)[::4, ::4, ::4] - np.load(stored / "expected.npz")[kind])).max() < 1e-3
+
+    scan = save(stored / "t1.nii", voxels(head["t1"]), head["t1"].affine)
+    settings = {"inputs#t1": scan, "target": "t2"} if kind == "contrast" else {"magnitude": scan, "samples": 1}
+    result = monai_run(
+        "inference", stored / kind / "configs/inference.json", settings | {"precision": "float32"}, stored
+    )
+    assert result.returncode == 0, result.stderr
+    np.testing.assert_allclose(voxels(min((stored / "synthetic").iterdir())), voxels(made), atol=1e-4)
+
+
+def test_a_run_can_be_evaluated_fine_tuned_and_packed(kind, stored, data):
+    evaluate = mrsynth.evaluate_contrast if kind == "contrast" else mrsynth.evaluate_phase
+    evaluate(data[kind], stored, model=stored / kind, split="val")
+    assert ",unknown," in (stored / "scores.csv").read_text()
+    run = mrsynth.train(kind, data[kind], stored / "tuned", pretrained=stored / kind, **QUICK[kind])
+    assert "fine_tuned_from" in (run / "docs/README.md").read_text()
+    assert mrsynth.pack(stored / kind, stored).name == f"{kind}_v0.1.0.zip"
+
+
+def test_a_run_makes_kspace(stored, head):
+    assert mrsynth.simulate_kspace(head["t1"], 1, coils=2, model=stored / "phase", force=True)[0].kspace.shape[1] == 2
+
+
+def test_a_checkpoint_resumes(stored, data):
+    mrsynth.train(
+        "contrast", data["contrast"], stored / "unfinished", resume=True, precision="float32", **QUICK["contrast"]
+    )
+    resumed, unbroken = (torch.load(stored / name / "models/model.pt") for name in ("unfinished", "contrast"))
+    torch.testing.assert_close(resumed, unbroken, atol=2e-4, rtol=0)
