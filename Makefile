@@ -3,18 +3,24 @@ PYTHON ?= python3
 TORCH ?= torch==2.13.0
 BIN := .venv/bin
 
-.PHONY: demo test lint install
+.PHONY: demo test lint install wheel-test
 
 demo: install
 	$(BIN)/mrsynth demo
 
 test: install
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=logical --maxprocesses=4 --dist=loadfile
 
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# A wheel, in a clean environment outside the checkout, runs the demo with the weights that it holds.
+wheel-test:
+	set -e; home=$$(mktemp -d); trap 'rm -rf "$$home"' EXIT; $(PYTHON) -m venv "$$home/env"; \
+	"$$home/env/bin/pip" wheel --quiet --no-deps --wheel-dir "$$home" .; cd "$$home"; \
+	env/bin/pip install --quiet --no-compile "$(TORCH)" mrsynth-*.whl; env/bin/mrsynth demo; test -s demo/report.html
 
 install: .venv/installed
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from .errors import MrsynthError
-from .names import OTHER_NAMES, TUMOUR_LABELS, VOLUME_SUFFIX, contrast_name, split_name, stem
+from .names import LABELS, OTHER_NAMES, TUMOUR_LABELS, VOLUME_SUFFIX, contrast_name, split_name, stem
 from .splits import Subject, assign_splits
 
 Entry = dict[str, Any]
@@ -44,16 +44,17 @@ def subjects_of(entries: list[Entry], folder: Path, channels: list[str]) -> list
     subjects, splits, visits = [], [], Counter[str]()
     for entry in entries:
         entry = {contrast_name(key): value for key, value in entry.items() if str(value).strip().lower() not in ABSENT}
-        if not (files := list(_files(entry, folder, channels))):
+        files = list(_files(entry, folder, channels))
+        if not (scans := sorted((key, path) for key, path in files if key not in LABELS)):
             continue
         person = next((str(entry[key]).strip() for key in NAME_KEYS if key in entry), "")
-        name = re.sub(r"[/\\]|^\.", "_", person or _name_of(files[0][1]))
+        name = re.sub(r"[/\\]|^\.", "_", person or _name_of(scans[0][1]))
         visits[name] += 1
         subject = Subject(Path(name if visits[name] == 1 else f"{name}_visit-{visits[name]}"), person=person)
         for contrast, path in files:
             if contrast in (*TUMOUR_LABELS, "brainmask"):
                 subject.labels["brain" if contrast == "brainmask" else "tumour"] = path
-            elif contrast != "mask":
+            elif contrast not in LABELS:
                 subject.add(contrast, path)
         split = str(entry.get("split", "")).strip().lower()
         if split and split not in SPLIT_NAMES:
@@ -85,7 +86,9 @@ def _name_of(path: Path) -> str:
     if VOLUME_SUFFIX.search(path.parent.name):
         return stem(path.parent)
     prefix, word = split_name(stem(path))
-    return (prefix or path.parent.resolve().name) if word in SCAN_KEYS else stem(path)
+    if word in SCAN_KEYS:
+        return prefix or path.parent.resolve().name
+    return stem(path) if contrast_name(path.parent.name) in SCAN_KEYS else f"{path.parent.resolve().name}_{stem(path)}"
 
 
 def _json_entries(text: str) -> tuple[list[Entry], list[str]]:

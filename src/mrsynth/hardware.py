@@ -13,7 +13,9 @@ Network = TypeVar("Network", bound=nn.Module)
 
 def choose_device(name: str | None = None) -> torch.device:
     """The named device; by default CUDA where there is one (under torchrun, this process's own), otherwise the CPU."""
-    usual = f"cuda:{os.environ.get('LOCAL_RANK', 0)}" if torch.cuda.is_available() else "cpu"
+    usual = "cuda" if torch.cuda.is_available() else "cpu"
+    if usual == "cuda" and "LOCAL_RANK" in os.environ:
+        usual = f"cuda:{int(os.environ['LOCAL_RANK']) % torch.cuda.device_count()}"
     try:
         return torch.empty(0, device=name or usual).device
     except (RuntimeError, AssertionError) as error:

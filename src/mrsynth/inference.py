@@ -45,7 +45,7 @@ def protect(jobs: list[Job], inputs: Iterable[object], overwrite: bool, *, skip_
     require_choice("overwrite", overwrite, (True, False))
     names = (source.get_filename() if isinstance(source, SpatialImage) else source for source in inputs)
     sources = {Path(name).resolve() for name in names if isinstance(name, str | Path)}
-    done, jobs = 0, jobs[own_share()]
+    done, jobs = 0, jobs[own_share()] if skip_done else jobs
     for job in jobs:
         for key, path in list(job["outputs"].items()):
             if path is None or not path.exists() or (path.is_dir() and not any(path.iterdir())):

@@ -15,8 +15,8 @@ FORCE = "--force uses it all the same."
 
 
 def is_blank(volume: Volume) -> bool:
-    low, high = volume.voxels.aminmax()
-    return bool(high <= 0 or low == high)
+    values = volume.voxels.numpy().ravel(order="K")
+    return bool(values.max() <= max(values.min(), 0))
 
 
 def signal_values(volume: Volume, force: bool = False) -> np.ndarray:

@@ -30,7 +30,7 @@ def ssim(acquired: np.ndarray, synthetic: np.ndarray, value_range: float) -> tup
 
 def histogram(values: np.ndarray, low: float, high: float) -> np.ndarray:
     """The share of the values in each bin. Those beyond the ends count in the outer bins."""
-    return np.histogram(values.clip(low, high), BINS, (low, high))[0] / values.size
+    return np.histogram(values.clip(low, high).ravel("K"), BINS, (low, high))[0] / values.size
 
 
 def bhattacharyya(acquired: np.ndarray, synthetic: np.ndarray) -> float:

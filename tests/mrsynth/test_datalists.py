@@ -44,7 +44,7 @@ def test_a_table_reads_alike_however_it_was_saved(tmp_path, text):
             EXPECTED,
         ),
         (
-            {"training": [{"image": ["x_t1.nii", "x_t2.nii"], "label": "x_seg.nii"}], "test": ["y/FLAIR.nii"]},
+            {"training": [{"label": "x_seg.nii", "image": ["x_t1.nii", "x_t2.nii"]}], "test": ["y/FLAIR.nii"]},
             {"x": ("train", {"t1": "x_t1.nii", "t2": "x_t2.nii"}), "y": ("test", {"flair": "y/FLAIR.nii"})},
         ),
         ([{"image": "x_t1.nii", "label": "x_ct.nii"}], {"x": ("train", {"t1": "x_t1.nii", "ct": "x_ct.nii"})}),

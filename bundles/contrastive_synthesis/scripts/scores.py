@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
@@ -54,21 +55,24 @@ class Comparison:
         """The range of every region but the whole volume."""
         return np.ptp(HOUNSFIELD) if self.is_ct else float(np.percentile(self.acquired[self.brain], 99.5))
 
-    def histograms(self, inside: np.ndarray, value_range: float) -> list[np.ndarray]:
+    def histograms(self, inside: Any, value_range: float) -> list[np.ndarray]:
         ends = HOUNSFIELD if self.is_ct else (0, 1.25 * value_range)
         return [metrics.histogram(image[inside], *ends) for image in (self.acquired, self.synthetic)]
 
     def rows(self) -> list[Row]:
         """One for the whole volume, and one for each region."""
         synthetic, top = self.synthetic, self.peak if self.is_ct else float(self.acquired.max())
-        whole = Region("every voxel", np.ones_like(self.brain))
-        rows = [self._row("volume", whole, top, metrics.ssim(self.acquired, synthetic, top)[0])]
+        rows = [self._row("volume", "every voxel", ..., top, metrics.ssim(self.acquired, synthetic, top)[0])]
         covered = torch.from_numpy(np.any([region.voxels for region in self.regions.values()], 0))
         box = tuple(slice(max(p.start - metrics.WINDOW, 0), p.stop + metrics.WINDOW) for p in bounding_box(covered))
         _, similarity = metrics.ssim(self.acquired[box], synthetic[box], self.peak)
         for name, region in self.regions.items():
             if region.voxels.any():
-                rows.append(self._row(name, region, self.peak, float(similarity[region.voxels[box]].mean())))
+                rows.append(
+                    self._row(
+                        name, region.description, region.voxels, self.peak, float(similarity[region.voxels[box]].mean())
+                    )
+                )
         return rows
 
     def enhancement(self) -> Row:
@@ -91,8 +95,8 @@ class Comparison:
             "missed": share,
         } | found
 
-    def _row(self, name: str, region: Region, value_range: float, ssim: float) -> Row:
-        acquired, synthetic = self.acquired[region.voxels], self.synthetic[region.voxels]
+    def _row(self, name: str, mask: str, inside: Any, value_range: float, ssim: float) -> Row:
+        acquired, synthetic = self.acquired[inside], self.synthetic[inside]
         error = (synthetic - acquired) * (1 if self.is_ct else 100 / value_range)
         rule = "maximum of the acquired" if name == "volume" else "99.5th percentile of the acquired brain"
         return {
@@ -100,11 +104,11 @@ class Comparison:
             "mae": float(np.abs(error).mean(dtype=float)),
             "psnr": metrics.psnr(acquired, synthetic, value_range),
             "ssim": ssim,
-            "bhattacharyya": metrics.bhattacharyya(*self.histograms(region.voxels, value_range)),
+            "bhattacharyya": metrics.bhattacharyya(*self.histograms(inside, value_range)),
             "bias": float(error.mean(dtype=float)),
             "unit": "HU" if self.is_ct else "% of range",
-            "mask": region.description,
-            "voxels": len(error),
+            "mask": mask,
+            "voxels": error.size,
             "range": float(value_range),
             "range_rule": "from -1024 to 3071 HU" if self.is_ct else rule,
             "gain": None if self.is_ct else self.gain,

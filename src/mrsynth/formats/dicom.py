@@ -22,7 +22,7 @@ from ..files import walk
 from ..names import SYNTHETIC, VOLUME_SUFFIX, contrast_in
 from .lazy import lazy_image
 
-DAMAGE = re.compile(r"not large enough|Unable to (?:decode|load)|corrupt|Missing images|Error:", re.IGNORECASE)
+DAMAGE = re.compile(r"not large enough|Unable to decode", re.IGNORECASE)
 """What dcm2niix says of files that it could not use. It goes on without them."""
 
 
