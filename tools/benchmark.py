@@ -16,7 +16,7 @@ from torch import Tensor
 
 from mrsynth.demo.head import simulate_head
 from mrsynth.hardware import has_bfloat16
-from mrsynth.verbs import shipped_bundle
+from mrsynth.shipped import shipped_bundle
 from pix2pix import Pix2Pix
 
 SHAPE = (155, 240, 240)

@@ -16,10 +16,10 @@ from contrast_study.tables import publish, with_interval
 from mrsynth.files import replacing
 from mrsynth.names import contrast_name
 from mrsynth.reports.tables import Row, kept_row
+from mrsynth.shipped import model_folder
 from mrsynth.splits import held_out
 from mrsynth.statistics import mean_interval
 from mrsynth.subjects import find_subjects, in_split
-from mrsynth.verbs import model_folder
 from mrsynth.weights import read_tensors
 
 

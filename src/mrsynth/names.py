@@ -48,7 +48,10 @@ def contrast_in(description: str) -> set[str]:
     found = words & set(OTHER_NAMES) | ({"flair"} if {"dark", "fluid"} <= words else set())
     if "flair" in found:
         found.discard("flair" if found & {"t1", "t1ce"} else "t2")
-    if found & {"t1", "t1ce"} and ("t1ce" in found or words & {"c", "ce", "gd", "gad", "km", "post"}):
+    if re.search(r"t2w?[-_ ]?(\*|star|.*(hemo|swi|gre|fl2d|ffe))", description, re.IGNORECASE):
+        found.discard("t2")
+    has_agent = words & {"c", "ce", "gd", "gad", "km", "post"} and not words & {"pre", "no", "wo", "o", "without"}
+    if "t1" in found and (has_agent or "t1ce" in found):
         return found - {"t1"} | {"t1ce"}
     return found
 

@@ -1,4 +1,4 @@
-"""What a model remembers of its training subjects: hashes, from which neither a scan nor a name can be read."""
+"""What a model remembers of its training subjects: hashes of their scans and of their folders' names."""
 
 import hashlib
 import json
@@ -11,6 +11,7 @@ import numpy as np
 
 from .errors import MrsynthError
 from .files import write_json
+from .formats.dicom import FROM_HEADER
 from .splits import Subject
 from .volumes import Volume
 
@@ -62,7 +63,9 @@ class TrainingRecord:
 
 
 def _person(subject: Subject) -> str:
-    return _hash(Path(subject.person).name.encode(errors="replace"))
+    """A hash can be guessed, so an ID from a DICOM header stays out of even that."""
+    name = str(subject.name) if subject.person.startswith(FROM_HEADER) else Path(subject.person).name
+    return _hash(name.encode(errors="replace"))
 
 
 def _hash(content: bytes) -> str:

@@ -93,8 +93,9 @@ def dicom_subjects(root: Path, found: list[Series]) -> dict[Path, Subject]:
         if uses[name] > 1:
             name /= "study-" + hashlib.sha256(repr(key).encode()).hexdigest()[:8]
         subject = Subject(name if name.parts else Path(root.resolve().name), person=key[0])
-        for series in members:
-            if series.part == "magnitude" and series.contrast:
+        for series in sorted(members, key=lambda series: series.derived):
+            is_reformat = series.derived and series.contrast in subject.scans
+            if series.part == "magnitude" and series.contrast and not is_reformat:
                 subject.add(series.contrast, series.path)
         if subject.scans:
             subjects[subject.name] = subject

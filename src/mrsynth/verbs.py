@@ -6,12 +6,12 @@ MONAI takes seconds to import, so it is imported on the first call.
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from importlib.resources import files
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
 
 from .errors import MrsynthError, require_choice, unwrapped_errors
+from .shipped import BUNDLES, OVERLAYS, model_folder, shipped_bundle
 
 if TYPE_CHECKING:
     from nibabel import Nifti1Image
@@ -22,8 +22,6 @@ if TYPE_CHECKING:
     from .volumes import Source
 
 Location = str | PathLike[str]
-BUNDLES = {"contrast": "contrastive_synthesis", "phase": "phase_bicyclegan"}
-OVERLAYS = {"contrast": ("paper", "ixi", "ct", "multi_gpu_train"), "phase": ("paper", "multi_gpu_train")}
 
 
 @overload
@@ -221,18 +219,6 @@ def export(
     with unwrapped_errors():
         channels = metadata["network_data_format"]["inputs"]["image"]["num_channels"]
         return exporting.export(network, channels, Path(out), formats, overwrite)
-
-
-def model_folder(model: Location, kind: str | None = None) -> Path:
-    """A finished run; or else a shipped bundle, by its name, its kind, or as "shipped" where the kind is known."""
-    kinds = {"shipped": kind, **{name: key for key, bundle in BUNDLES.items() for name in (key, bundle)}}
-    is_run = Path(model, "configs/metadata.json").exists()
-    return shipped_bundle(named) if not is_run and (named := kinds.get(str(model))) else Path(model)
-
-
-def shipped_bundle(kind: str) -> Path:
-    """The folder of the installed bundle for "contrast" or "phase"."""
-    return Path(str(files(BUNDLES[kind])))
 
 
 def bundle_result(kind: str, model: Location | None, overlays: Sequence[str], run_id: str, **settings: Any) -> Any:

@@ -83,6 +83,11 @@ def test_a_doubtful_prediction_is_refused(brain, predicted, options, message):
         predicted(voxels(brain["t2"]), **options)
 
 
+def test_a_prediction_from_minus_one_to_one_is_refused_and_not_scored_badly(brain, predicted):
+    with pytest.raises(MrsynthError, match="negative background"):
+        predicted(2 * voxels(brain["t1ce"]) / voxels(brain["t1ce"]).max() - 1)
+
+
 def test_ct_is_scored_in_hounsfield_units_without_a_gain_on_the_ct_that_moved(whole_head, tmp_path):
     write(tmp_path / "data", "case", {"t1": whole_head["t1"], "ct": moved(whole_head["ct"])[0]})
     save(tmp_path / "theirs/case_ct.nii", voxels(whole_head["ct"]) + 30, whole_head["t1"].affine)

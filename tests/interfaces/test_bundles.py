@@ -9,7 +9,7 @@ import yaml
 from helpers import QUICK, config, monai_run, provenance, voxels
 from monai.bundle import ConfigParser, ConfigWorkflow, load, verify_net_in_out
 
-from mrsynth.verbs import shipped_bundle
+from mrsynth.shipped import shipped_bundle
 from mrsynth.weights import model_id
 
 ZOO_KEYS = {

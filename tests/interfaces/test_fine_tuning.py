@@ -10,7 +10,7 @@ from contrastive_synthesis.scripts.networks import SynthesisNetwork
 from mrsynth import MrsynthError
 from mrsynth.demo.head import simulate_head
 from mrsynth.records import TrainingRecord
-from mrsynth.verbs import shipped_bundle
+from mrsynth.shipped import shipped_bundle
 
 FEW_STEPS = {"epochs": 1, "epoch_steps": 2, "batch_size": 2}
 

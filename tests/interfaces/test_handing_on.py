@@ -14,7 +14,8 @@ from monai.bundle import ckpt_export, load, onnx_export
 
 import mrsynth
 from mrsynth import MrsynthError
-from mrsynth.verbs import bundle_result, shipped_bundle
+from mrsynth.shipped import shipped_bundle
+from mrsynth.verbs import bundle_result
 
 CHANNELS = {"contrast": 12, "phase": 1}
 

@@ -16,7 +16,7 @@ import requests
 from helpers import save, voxels, wrap
 
 import mrsynth
-from mrsynth.verbs import BUNDLES, shipped_bundle
+from mrsynth.shipped import BUNDLES, shipped_bundle
 from mrsynth.weights import model_id
 
 pytestmark = pytest.mark.label

@@ -73,6 +73,8 @@ def test_a_person_in_two_split_folders_is_kept_on_one_side(tmp_path, caplog):
         ("Ax T2 FLAIR", {"flair"}),
         ("t2_tirm_tra_dark-fluid", {"flair"}),
         ("pd+t2_tse_tra", {"pd", "t2"}),
+        ("T1 w/o gad", {"t1"}),
+        ("Ax T2* GRE", set()),
         ("localizer", set()),
     ],
 )

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from mrsynth import MrsynthError
-from mrsynth.verbs import shipped_bundle
+from mrsynth.shipped import shipped_bundle
 
 
 class Code:

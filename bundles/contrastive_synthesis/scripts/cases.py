@@ -13,7 +13,7 @@ from mrsynth.examination import Examination
 from mrsynth.files import walk
 from mrsynth.formats.dicom import holds_dicom
 from mrsynth.geometry import resample, same_grid
-from mrsynth.intensity import AIR
+from mrsynth.intensity import AIR, FORCE, check_hounsfield
 from mrsynth.names import LABELS, OTHER_NAMES, VOLUME_SUFFIX, contrast_name, split_name, stem
 from mrsynth.splits import Subject
 from mrsynth.volumes import Volume, read_grid, read_volume
@@ -34,39 +34,52 @@ class Predictions:
     """Another tool's volumes. A path below the folder must hold its subject's name."""
 
     def __init__(self, folder: str) -> None:
-        self.folder, self.paths = Path(str(folder)), list[Path]()
+        self.folder, paths = Path(str(folder)), list[Path]()
         for below, files in walk(self.folder):
-            self.paths += [path for path in files if VOLUME_SUFFIX.search(path.name)] + [below] * holds_dicom(below)
-        self.paths = [path for path in self.paths if split_name(stem(path))[1] not in LABELS]
-        if not self.paths:
+            paths += [path for path in files if VOLUME_SUFFIX.search(path.name)] + [below] * holds_dicom(below)
+        self.names = [str(path.relative_to(self.folder)) for path in paths if split_name(stem(path))[1] not in LABELS]
+        if not self.names:
             raise MrsynthError(f"No predictions found in {folder}. Name files SUBJECT_CONTRAST.nii.gz.")
 
     def contrasts(self, acquired: Sequence[str]) -> list[str]:
-        named = {self._contrast(path, acquired) for path in self.paths}
-        if not (found := [name for name in acquired if name in named]):
+        named = {_last_contrast(name, acquired) for name in self.names}
+        if not (found := [contrast for contrast in acquired if contrast in named]):
             raise MrsynthError(f"The names in {self.folder} do not say which contrast was predicted. Give --target.")
         return found
 
     def find(self, subject: Subject, target: str, is_only_target: bool) -> Path:
         """Among namesakes, the path that holds most of the subject's folders wins."""
-
-        def holds(path: Path, part: str) -> bool:
-            return bool(re.search(rf"(?<![^\W_]){re.escape(part)}(?![^\W_])", str(path.relative_to(self.folder))))
-
         accepted = (target, "") if is_only_target else (target,)
-        found = [path for path in self.paths if holds(path, subject.name.name)]
-        found = [path for path in found if self._contrast(path, list(subject.scans)) in accepted]
-        depths = [sum(holds(path, part) for part in subject.name.parts) for path in found]
-        found = [path for path, depth in zip(found, depths, strict=True) if depth == max(depths)]
+        depths = {
+            name: sum(_holds(name, part) for part in subject.name.parts)
+            for name in self.names
+            if _holds(name, subject.name.name) and _last_contrast(name, list(subject.scans)) in accepted
+        }
+        found = [name for name, depth in depths.items() if depth == max(depths.values())]
         if len(found) != 1:
-            cause = f"several: {', '.join(map(str, found))}" if found else "none"
+            cause = f"several: {', '.join(found)}" if found else "none"
             raise MrsynthError(f"Expected one {target} for {subject.name.name} in {self.folder}, and found {cause}.")
-        return found[0]
+        return self.folder / found[0]
 
-    def _contrast(self, path: Path, acquired: Sequence[str]) -> str:
-        """The last contrast that the path names, as in T2/SUBJECT.nii and SUBJECT_t1_to_t2_fake.nii."""
-        words = [*re.split(r"[\W_]+", str(path.relative_to(self.folder))), split_name(stem(path))[1]]
-        return next((w for w in map(contrast_name, reversed(words)) if w in OTHER_NAMES or w in acquired), "")
+
+def _holds(name: str, words: str) -> bool:
+    return words in name and bool(re.search(rf"(?<![^\W_]){re.escape(words)}(?![^\W_])", name))
+
+
+def _last_contrast(name: str, acquired: Sequence[str]) -> str:
+    """As in T2/SUBJECT.nii and SUBJECT_t1_to_t2_fake.nii."""
+    words = map(contrast_name, [split_name(stem(Path(name)))[1], *reversed(re.split(r"[\W_]+", name))])
+    return next((word for word in words if word in OTHER_NAMES or word in acquired), "")
+
+
+def read_prediction(path: Path, is_ct: bool, force: bool) -> Volume:
+    """No offset is fitted, so a prediction whose air has another value would score badly for no fault of its own."""
+    volume = read_volume(path)
+    if is_ct and not force:
+        check_hounsfield(volume)
+    elif not force and (volume.voxels < -0.25 * volume.voxels.abs().max()).float().mean() > 0.1:
+        raise MrsynthError(f"{path} has a negative background, as from -1 to 1. Shift it so that air is zero; {FORCE}")
+    return volume
 
 
 def placed(volume: Volume, examination: Examination, target: str) -> Volume:

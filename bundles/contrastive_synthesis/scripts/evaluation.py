@@ -12,9 +12,8 @@ from mrsynth.inference import Job, Synthesizer
 from mrsynth.records import TrainingRecord
 from mrsynth.splits import Subject, held_out
 from mrsynth.subjects import find_subjects
-from mrsynth.volumes import read_volume
 
-from .cases import Predictions, compare, placed, tasks_of
+from .cases import Predictions, compare, placed, read_prediction, tasks_of
 from .preparation import Preparation
 from .report import Report
 from .tasks import Names, Task, parse_names
@@ -75,13 +74,14 @@ class Evaluation(Transform):
 
     def __call__(self, data: Job) -> Job:
         subject, examination, target = self.subjects[data["index"]], self._examined(data["index"]), data["target"]
+        is_ct = target in self.preparation.hounsfield
         if self.predictions:
             path = self.predictions.find(subject, target, is_only_target=len(self.task.targets) == 1)
-            made = placed(read_volume(path), examination, target)
+            made = placed(read_prediction(path, is_ct, self.preparation.force), examination, target)
         else:
             stack = data["pred"][self.preparation.contrasts.index(target)]
             made = self.preparation.restore(target, stack, data["placement"])
-        comparison = compare(subject, examination, target, made, target in self.preparation.hounsfield)
+        comparison = compare(subject, examination, target, made, is_ct)
         sources = " + ".join(data["sources"]) if self.task.sources or not self.predictions else "?"
         case = {
             "subject": str(subject.name),

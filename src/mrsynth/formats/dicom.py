@@ -24,6 +24,8 @@ from .lazy import lazy_image
 
 DAMAGE = re.compile(r"not large enough|Unable to decode", re.IGNORECASE)
 """What dcm2niix says of files that it could not use. It goes on without them."""
+FROM_HEADER = "dicom-"
+"""How the hash of a patient's ID begins."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,7 @@ class Series:
     uid: str
     study: str
     person: str
+    derived: bool
     synthetic: bool
     problem: str
 
@@ -148,12 +151,18 @@ def _index(as_given: Path, folder: Path, state: int) -> list[Series]:
             record.get("SeriesNumber", 0),
             record.get("SeriesInstanceUID", ""),
             record.get("StudyInstanceUID", ""),
-            hashlib.sha256(person.encode()).hexdigest()[:12] if (person := str(record.get("PatientID", ""))) else "",
+            _person(record),
+            "DERIVED" in record.get("ImageType", []),
             record.get("SeriesDescription", "").replace("_", " ").startswith(SYNTHETIC),
             record["problem"],
         )
         for name, (image, record) in volumes.items()
     ]
+
+
+def _person(record: dict[str, Any]) -> str:
+    identity = str(record.get("PatientID", ""))
+    return identity and FROM_HEADER + hashlib.sha256(identity.encode()).hexdigest()[:12]
 
 
 def _part(name: str, record: dict[str, Any]) -> str:

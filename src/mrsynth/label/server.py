@@ -13,7 +13,7 @@ from typing import NoReturn
 from ..errors import MrsynthError
 from ..files import replacing, write_text
 from ..progress import log
-from ..verbs import BUNDLES, shipped_bundle
+from ..shipped import BUNDLES, shipped_bundle
 
 LABEL = "monailabel==0.8.5"
 PACKAGES = ("mrsynth", *BUNDLES.values())

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from ..configs import calling_workflow, check_bundle, literal, override, read_config
 from ..errors import MrsynthError
-from ..verbs import BUNDLES, model_folder
+from ..shipped import BUNDLES, model_folder
 
 
 def inherit(bundle_root: str, kind: str, *ids: str) -> None:
