@@ -22,7 +22,7 @@ from .volumes import Grid, read_grid, read_volume
 
 @dataclass
 class Finding:
-    """`grids` describes each scan by its contrast. `notes` say what mrsynth will mend by itself."""
+    """`grids` gives each contrast's grid and file. `notes` say what mrsynth will mend by itself."""
 
     subject: str
     split: str
@@ -32,14 +32,16 @@ class Finding:
     fingerprints: list[str] = field(default_factory=list, repr=False)
 
 
-def check_data(data: Path, hounsfield: Sequence[str], force: bool) -> list[Finding]:
+def check_data(data: Path, hounsfield: Sequence[str], force: bool, register: bool) -> list[Finding]:
     subjects, pairs, unnamed = _members(data)
     findings = []
     for members in (subjects, pairs):
         doubled, owners = leaks(members), dict[str, Finding]()
         with progress_bar() as bar:
             for member in bar.track(members, description="Checking"):
-                finding = _pair(member, force) if isinstance(member, Pair) else _subject(member, hounsfield, force)
+                finding = (
+                    _pair(member, force) if isinstance(member, Pair) else _subject(member, hounsfield, force, register)
+                )
                 if member.name in doubled:
                     finding.problems.append(f"{doubled[member.name]} Put both in one split.")
                 copied = (owners.setdefault(mark, finding) for mark in finding.fingerprints)
@@ -48,6 +50,9 @@ def check_data(data: Path, hounsfield: Sequence[str], force: bool) -> list[Findi
                         f"It shares a scan with {owner.subject} in {owner.split}. Keep one of them."
                     )
                 findings.append(finding)
+    if not pairs and not any(len(s.scans) > 1 or s.scans.keys() & OTHER_NAMES.keys() for s in subjects):
+        remedy = "No file's name ends in a known contrast, and no subject has two. Rename them, or use a datalist."
+        findings.append(Finding(str(data), "", problems=[remedy]))
     return findings + unnamed
 
 
@@ -73,8 +78,10 @@ def _members(data: Path) -> tuple[list[Subject], list[Pair], list[Finding]]:
     return subjects, pairs, unnamed
 
 
-def _subject(subject: Subject, hounsfield: Sequence[str], force: bool) -> Finding:
-    finding = Finding(str(subject.name), subject.split, dict.fromkeys(subject.scans, ""))
+def _subject(subject: Subject, hounsfield: Sequence[str], force: bool, register: bool) -> Finding:
+    finding = Finding(str(subject.name), subject.split, dict.fromkeys(subject.scans, "unreadable"))
+    if unknown := [name for name in subject.scans if name not in OTHER_NAMES]:
+        finding.notes.append(f"Taken as contrasts of your own, which the shipped model lacks: {', '.join(unknown)}.")
     for names in ([], *([name] for name in subject.doubles)):
         with _noting(finding):
             subject.pick(names)
@@ -83,10 +90,10 @@ def _subject(subject: Subject, hounsfield: Sequence[str], force: bool) -> Findin
             read_volume(path)
     for name, path in subject.scans.items():
         with suppress(MrsynthError):  # reading the voxels reports it
-            finding.grids[name] = _described(read_grid(path))
+            finding.grids[name] = f"{_described(read_grid(path))}, {path}"
     with _noting(finding):
         if subject.scans:
-            examination = Examination.read(subject.scans, hounsfield, force=force)
+            examination = Examination.read(subject.scans, hounsfield, force=force, register=register)
             finding.fingerprints = [scan.fingerprint for scan in examination.scans.values()]
             finding.notes += [
                 f"{name} is {mm} mm off, and will be registered." for name, mm in examination.moved.items()

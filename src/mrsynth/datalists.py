@@ -18,6 +18,7 @@ SPLIT_NAMES = {"train": "train", "training": "train", "test": "test", "testing":
 SPLIT_NAMES |= {"val": "val", "valid": "val", "validation": "val"}
 NAME_KEYS = ("subject", "subjectid", "participantid", "patient", "patientid", "case", "caseid", "id", "name")
 SCAN_KEYS = {*OTHER_NAMES, "image", "magnitude", "phase"}
+BY_SCAN = {"modality", "contrast", "sequence"}
 ABSENT = {"", "-", "na", "n/a", "#n/a", "nan", "none", "null"}
 
 
@@ -43,7 +44,7 @@ def subjects_of(entries: list[Entry], folder: Path, channels: list[str]) -> list
     """`channels` names the volumes of `image` in turn, as the Decathlon's `modality` does."""
     subjects, splits, visits = [], [], Counter[str]()
     for entry in entries:
-        entry = {contrast_name(key): value for key, value in entry.items() if str(value).strip().lower() not in ABSENT}
+        entry = {_column(key): value for key, value in entry.items() if str(value).strip().lower() not in ABSENT}
         files = list(_files(entry, folder, channels))
         if not (scans := sorted((key, path) for key, path in files if key not in LABELS)):
             continue
@@ -62,6 +63,11 @@ def subjects_of(entries: list[Entry], folder: Path, channels: list[str]) -> list
         subjects.append(subject)
         splits.append(SPLIT_NAMES.get(split, ""))
     return assign_splits(subjects, splits) if subjects else []
+
+
+def _column(key: str) -> str:
+    """T1_path is t1."""
+    return contrast_name(re.sub(r"(?<=.)[-_ ](path|file|filename|image)$", "", key.strip(), flags=re.IGNORECASE))
 
 
 def _files(entry: Entry, folder: Path, channels: list[str]) -> Iterator[tuple[str, Path]]:
@@ -107,16 +113,18 @@ def _json_entries(text: str) -> tuple[list[Entry], list[str]]:
 def _table_entries(text: str) -> list[Entry]:
     """The header is the first line that has a cell naming a contrast, and it shows the delimiter."""
     lines = text.splitlines(keepends=True)
-    cells = ({contrast_name(cell) for cell in re.split("[,;\t|]", line)} for line in lines)
-    start = next((number for number, names in enumerate(cells) if names & SCAN_KEYS), 0)
+    cells = ({_column(cell) for cell in re.split("[,;\t|]", line)} for line in lines)
+    start = next((number for number, names in enumerate(cells) if names & (SCAN_KEYS | BY_SCAN)), 0)
     delimiter = max(",;\t|", key="".join(lines[start : start + 1]).count)
     rows = csv.reader(io.StringIO("".join(lines[start:])), delimiter=delimiter, skipinitialspace=True, strict=True)
-    header, entries = [contrast_name(cell) for cell in next(rows, [])], []
+    header, entries = [_column(cell) for cell in next(rows, [])], []
+    if BY_SCAN & set(header) and not SCAN_KEYS & set(header):
+        raise ValueError("it has a row for each scan. Give it a row for each subject, and a column for each contrast")
     if doubles := [name for name, count in Counter(header).items() if name and count > 1]:
         raise ValueError(f"two columns are named {doubles[0]}. Keep one")
     for row in rows:
         if any(map(str.strip, row[len(header) :])):
             raise ValueError(f"line {start + rows.line_num} has more cells than the header. Quote paths with commas")
-        if list(map(contrast_name, row)) != header:
+        if list(map(_column, row)) != header:
             entries.append({key: cell for key, cell in zip(header, row, strict=False) if key})
     return entries

@@ -8,9 +8,9 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from .brain.finder import Look, brain_mask, brain_probability, glance
+from .brain.finder import LEAST_BRAIN, Look, brain_mask, brain_probability, glance
 from .errors import MrsynthError
-from .geometry import resample
+from .geometry import Slicing, resample
 from .intensity import AIR, FORCE, check_hounsfield, is_blank, tissue_median
 from .records import fingerprint
 from .registration import Reference
@@ -24,10 +24,9 @@ DOUBTED, LIKELY = 0.1, 0.7
 
 @dataclass(frozen=True)
 class Scan:
-    """Air is zero. `unit` is the median of tissue in MR; CT is in HU above air, and its unit is water."""
+    """Air is zero. The look's `unit` is the median of tissue in MR; CT is in HU above air, and its unit is water."""
 
     volume: Volume
-    unit: float
     look: Look
     fingerprint: str
 
@@ -41,16 +40,15 @@ class Scan:
         if is_ct:
             if not force:
                 check_hounsfield(volume)
-            return cls(Volume(volume.voxels.sub_(AIR).clamp_(min=0), volume.grid), -AIR, Look({}, False), mark)
-        median = tissue_median(volume, force)
-        look = glance(volume, median)
+            return cls(Volume(volume.voxels.sub_(AIR).clamp_(min=0), volume.grid), Look(-AIR), mark)
+        look = glance(volume, tissue_median(volume, force))
         if not force and look.contrasts.get(LOOKS.get(name, ""), 1) < DOUBTED:
             seen = max(LOOKS.values(), key=look.contrasts.__getitem__)
             if look.contrasts[seen] > LIKELY:
                 raise MrsynthError(
                     f"{volume.grid.name} is given as {name}, but looks like {seen}. Check its name; {FORCE}"
                 )
-        return cls(volume, median, look, mark)
+        return cls(volume, look, mark)
 
 
 @dataclass(frozen=True)
@@ -79,12 +77,8 @@ class Examination:
         scans = {name: scan for name, scan in found.items() if isinstance(scan, Scan)}
         if not scans:
             raise MrsynthError("Every scan is blank. Check how they were converted.")
-        owners: dict[str, str] = {}
-        for name, scan in scans.items():
-            if (owner := owners.setdefault(scan.fingerprint, name)) != name and not force:
-                raise MrsynthError(
-                    f"{scan.volume.grid.name} is the same image as the {owner}. Give the {name}; {FORCE}"
-                )
+        if not force:
+            _check_that_they_belong_together(scans)
         return cls._registered(scans) if register and len(scans) > 1 else cls(scans)
 
     @classmethod
@@ -109,4 +103,19 @@ class Examination:
     def brain(self, grid: Grid) -> Tensor:
         """The brain on a grid, as all MR scans together show it."""
         showing = (scan for scan in self.scans.values() if scan.look.contrasts)
-        return brain_mask([resample(brain_probability(scan.volume, scan.unit), grid) for scan in showing])
+        mask = brain_mask([resample(brain_probability(scan.volume, scan.look), grid) for scan in showing])
+        slicing = Slicing.of(grid)
+        if slicing.stack(mask).sum((1, 2)).max() * slicing.spacing[1:].prod() < LEAST_BRAIN / 2:
+            raise MrsynthError(f"No brain could be extracted from {grid.name}. Remove the skull, and pass --no-strip.")
+        return mask
+
+
+def _check_that_they_belong_together(scans: dict[str, Scan]) -> None:
+    owners: dict[str, str] = {}
+    for name, scan in scans.items():
+        if (owner := owners.setdefault(scan.fingerprint, name)) != name:
+            raise MrsynthError(f"{scan.volume.grid.name} is the same image as the {owner}. Give the {name}; {FORCE}")
+    grids = (scan.volume.grid for scan in scans.values())
+    patients = {person: grid.name for grid in grids if (person := grid.stored.extra.get("person"))}
+    if len(patients) > 1:
+        raise MrsynthError(f"{' and '.join(patients.values())} have different patient IDs. Give one patient's; {FORCE}")

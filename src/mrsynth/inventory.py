@@ -6,7 +6,8 @@ from typing import Self
 
 from .errors import MrsynthError
 from .files import walk
-from .formats.dicom import Series, is_dicom, series_in
+from .formats.dicom import Series, series_in
+from .formats.dicom_files import is_dicom
 from .names import LABELS, VOLUME_SUFFIX, split_name, stem
 from .volumes import is_synthetic
 

@@ -6,7 +6,7 @@ from pathlib import Path
 VOLUME_SUFFIX = re.compile(r"\.(nii|nii\.gz|mgz|mgh|mha|mhd|nrrd|nhdr)$", re.IGNORECASE)
 SYNTHETIC = "mrsynth synthetic"
 """How the description in the header of every output begins."""
-TUMOUR_LABELS = frozenset({"seg", "segmentation", "label", "labels"})
+TUMOUR_LABELS = frozenset({"seg", "segm", "segmentation", "label", "labels"})
 LABELS = TUMOUR_LABELS | {"dseg", "probseg", "mask", "brainmask"}
 OTHER_NAMES = {
     "t1": ("t1w", "t1n", "t1pre", "mprage"),
@@ -20,6 +20,10 @@ OTHER_NAMES = {
 """Spellings that mean the same contrast. A name that is not here stands for itself."""
 
 _TWO_WORD_CONTRAST = re.compile(r"(?<![a-z0-9])(t1w?[-_](?:ce|c|gd|gad|km|pre|post)|t2w?[-_]flair)$", re.IGNORECASE)
+_NO_ANATOMY = re.compile(r"\b(map|mip|sub|subtraction|loc|locali[sz]er|scout|survey)\b")
+_T2_STAR = re.compile(r"\*|\b(star|hemo|swi|gre\b|fl2d|ffe)")
+_AGENT = re.compile(r"\b(c|ce|gd|gad|gado|km|contrast|post(?!\W?op))\b")
+_NO_AGENT = re.compile(r"\b(pre|no|non|wo|w/o|without|ohne|sans|nativ|native)\b|\bc-(\s|$)")
 _LAST_WORD = re.compile(r"[^-_. ]*$")
 
 
@@ -38,20 +42,21 @@ def split_name(name: str) -> tuple[str, str]:
     word = _TWO_WORD_CONTRAST.search(name) or _LAST_WORD.search(name)
     assert word is not None
     prefix, contrast = name[: word.start()].rstrip("-_. "), contrast_name(word[0])
-    prefix, enhanced = re.subn(r"_ce-[a-zA-Z0-9]+", "", prefix)  # BIDS names the contrast agent
-    return prefix, contrast + "ce" if enhanced else contrast
+    enhanced = re.search(r"_ce-(?!(none|no|pre|native?)(_|$))", prefix)  # BIDS names the contrast agent
+    return re.sub(r"_ce-[a-zA-Z0-9]+", "", prefix), contrast + "ce" if enhanced else contrast
 
 
-def contrast_in(description: str) -> set[str]:
+def contrast_in(description: str, has_agent: bool = False) -> set[str]:
     """The contrasts that a scanner's free text names anywhere, as in "AX T1 SE +C" and "t2_tirm_tra_dark-fluid"."""
-    words = {contrast_name(word) for word in re.split(r"[\W_]+", description)}
-    found = words & set(OTHER_NAMES) | ({"flair"} if {"dark", "fluid"} <= words else set())
-    if "flair" in found:
-        found.discard("flair" if found & {"t1", "t1ce"} else "t2")
-    if re.search(r"t2w?[-_ ]?(\*|star|.*(hemo|swi|gre|fl2d|ffe))", description, re.IGNORECASE):
+    text = description.lower().replace("_", " ")
+    found = {contrast_name(word) for word in re.split(r"\W+", text)} & set(OTHER_NAMES)
+    if _NO_ANATOMY.search(text):
+        return set()
+    if re.search(r"dark.?fluid|da-fl", text) or "flair" in found:
+        found = found - {"flair"} if found & {"t1", "t1ce"} else found - {"t2"} | {"flair"}
+    if _T2_STAR.search(text):
         found.discard("t2")
-    has_agent = words & {"c", "ce", "gd", "gad", "km", "post"} and not words & {"pre", "no", "wo", "o", "without"}
-    if "t1" in found and (has_agent or "t1ce" in found):
+    if "t1" in found and (has_agent or "t1ce" in found or _AGENT.search(text)) and not _NO_AGENT.search(text):
         return found - {"t1"} | {"t1ce"}
     return found
 

@@ -20,8 +20,8 @@ POINTS = 20_000
 BINS = 24
 FAR = 10.0
 """In mm. A true match shares far more information than one that is this far off."""
-NEGLIGIBLE = 0.5
-"""In mm. A smaller correction is not worth the blur of resampling."""
+NEGLIGIBLE, LEAST_GAIN = 0.5, 1.04
+"""A correction of fewer mm, or that multiplies the information by less, is not worth the blur of resampling."""
 
 
 class Match(NamedTuple):
@@ -44,7 +44,7 @@ class _Coarse:
         pooled = F.avg_pool3d(volume.voxels.permute(2, 1, 0)[None], factors[::-1].tolist())[0].permute(2, 1, 0)
         pooled = pooled.clamp(min=0)
         scaled = (pooled / float(np.percentile(pooled[pooled > 0].numpy()[::7], 99.5))).clamp_(max=1)
-        box = tuple(slice(max(part.start - 6, 0), part.stop + 6) for part in bounding_box(scaled > 0.1))
+        box = bounding_box(scaled > 0.1)  # slices that are filled with zeros count as not covered
         corner = factors * [part.start for part in box] + (factors - 1) / 2
         self.voxels, self.affine = scaled[box], volume.grid.affine @ nib.affines.from_matvec(np.diag(factors), corner)
         self.tissue = (self.voxels > 0.1).nonzero().numpy()
@@ -81,7 +81,9 @@ class Reference:
                 shifts = nib.affines.apply_affine(motion, self.points) - self.points
                 distance = float(np.linalg.norm(shifts, axis=1).mean())
                 grid = replace(volume.grid, affine=np.linalg.solve(motion, volume.grid.affine))
-                return (Volume(volume.voxels, grid), distance) if distance > NEGLIGIBLE else (volume, 0.0)
+                before, after = (self._information(moving, pose, [])[0] for pose in (still, motion))
+                is_worth_it = distance > NEGLIGIBLE and after > LEAST_GAIN * before
+                return (Volume(volume.voxels, grid), distance) if is_worth_it else (volume, 0.0)
         raise MrsynthError(
             f"{volume.grid.name} could not be registered to {self.name}. Check that both show the same head; "
             "--no-register trusts their headers."

@@ -187,12 +187,14 @@ def train(kind: str, data: Location, out: Location, *, overlays: Sequence[Locati
     return Path(out)
 
 
-def check(data: Location, *, hounsfield: Sequence[str] = ("ct",), force: bool = False) -> list[Finding]:
+def check(
+    data: Location, *, hounsfield: Sequence[str] = ("ct",), force: bool = False, register: bool = True
+) -> list[Finding]:
     """Read a data set as training would. Returns each subject with its `grids`, `notes` and `problems`."""
     from .checking import check_data
 
     with unwrapped_errors():
-        return check_data(Path(data), hounsfield, force)
+        return check_data(Path(data), hounsfield, force, register)
 
 
 def pack(

@@ -126,4 +126,6 @@ def write_image(image: nib.Nifti1Image, path: Path, origin: Series | None = None
     else:
         with replacing(path) as partial:
             nib.save(image, partial)
-    return open_image(path)
+    written = open_image(path)
+    written.file_map["image"].filename = str(path)  # the folder, for DICOM
+    return written

@@ -64,7 +64,8 @@ def test_missed_and_invented_enhancement(brain, predicted):
 
 
 @pytest.mark.parametrize(
-    ("name", "target"), [("T2/case.nii", None), ("case_t1_to_t2_fake.nii", None), ("case.nii", "t2")]
+    ("name", "target"),
+    [("T2/case.nii", None), ("case_t1_to_t2_fake.nii", None), ("CASE_t2_from_t1.nii", None), ("case.nii", "t2")],
 )
 def test_predictions_are_found_under_other_tools_names(brain, predicted, name, target):
     assert predicted(voxels(brain["t2"]), name, target=target)["brain"]["mae"] < 1e-4

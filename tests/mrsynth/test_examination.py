@@ -88,7 +88,7 @@ def test_check_lists_subjects_grids_and_every_problem(data, head, tmp_path):
     result = command_line("check", "data", cwd=tmp_path)
     assert result.returncode == 1
     for expected in (
-        "train/sub-b (train)\n  flair, t1, t1ce, t2: 66x78x12 at 3x3x6 mm",
+        "train/sub-b (train)\n  flair: 66x78x12 at 3x3x6 mm, data/train/sub-b/sub-b_flair.nii.gz",
         "sub-a_t1.nii.gz cannot be read",
         "sub-a_flair.nii.gz is blank",
         "is not on the grid of",
@@ -96,3 +96,20 @@ def test_check_lists_subjects_grids_and_every_problem(data, head, tmp_path):
         "It shares a scan with test/",
     ):
         assert expected in result.stdout
+
+
+def test_check_objects_to_a_folder_whose_names_it_cannot_read(head, tmp_path):
+    for name in ("t1", "flair"):
+        save(tmp_path / f"a/{name}_brain.nii", voxels(head[name]))
+    assert "No file's name ends in a known contrast" in mrsynth.check(tmp_path)[-1].problems[0]
+
+
+@pytest.mark.parametrize(("noise", "offset"), [(0.1, 0), (0.2, 0), (0, 0.2)])
+def test_a_bright_background_is_not_taken_for_tissue(brain, noise, offset):
+    values = voxels(brain["t1"]) / np.median(voxels(brain["t1"])[voxels(brain["t1"]) > 0])
+    real, imaginary = np.random.default_rng(0).normal(0, noise, (2, *values.shape))
+    scan = nib.Nifti1Image(np.hypot(values + real, imaginary).astype(np.float32) + offset, brain["t1"].affine)
+    made, inside = voxels(mrsynth.synthesize_contrast({"t1": scan}, "t2")), values > 0
+    assert (made[inside] > 0).mean() > 0.9
+    assert (made[~inside] > 0).mean() < 0.03
+    assert np.median(made[inside]) == pytest.approx(1, abs=0.25)

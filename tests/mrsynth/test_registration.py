@@ -42,6 +42,12 @@ def test_aligned_scans_never_reach_the_optimiser(brain, whole_head, monkeypatch)
         assert Examination.read(scans, ["ct"]).moved == {}
 
 
+def test_slices_that_are_filled_with_zeros_are_no_misalignment(brain):
+    half = nib.Nifti1Image(voxels(brain["flair"]) * (np.arange(95) > 48), brain["t1"].affine)
+    assert Examination.read({"t1": brain["t1"], "flair": half}, []).moved == {}
+    assert Examination.read({"flair": half, "t1": brain["t1"]}, []).moved == {}
+
+
 def test_a_failed_registration_is_an_error(brain):
     noise = nib.Nifti1Image(np.random.default_rng(0).random(brain["t1"].shape, np.float32), brain["t1"].affine)
     with pytest.raises(MrsynthError, match="could not be registered"):

@@ -32,6 +32,7 @@ def folder_of(root, names):
         ),
         (["sub-1/anat/sub-1_T1w.nii", "sub-1/func/sub-1_task-rest_bold.nii"], {"sub-1": {"t1"}}),
         (["IXI002-Guys-T2.mha", "IXI002-Guys-PD.nrrd", "IXI002-Guys-DTI-00.nii"], {"IXI002-Guys": {"t2", "pd"}}),
+        (["sub-1/sub-1_ce-none_T1w.nii", "sub-1/sub-1_ce-gad_T1w.nii"], {"sub-1": {"t1", "t1ce"}}),
         (["a/T1_POST.NII", "a/CT.nii", "a/._CT.nii", "b/t2-flair.nii"], {"a": {"t1ce", "ct"}, "b": {"flair"}}),
         (["a/study1_T1W.nii", "b/study1_T1W.nii"], {"a/study1": {"t1"}, "b/study1": {"t1"}}),
         (["T1/anna.nii", "T2/anna.nii", "T1/ben.nii", "T2/ben.nii"], {"anna": {"t1", "t2"}, "ben": {"t1", "t2"}}),
@@ -75,6 +76,9 @@ def test_a_person_in_two_split_folders_is_kept_on_one_side(tmp_path, caplog):
         ("pd+t2_tse_tra", {"pd", "t2"}),
         ("T1 w/o gad", {"t1"}),
         ("Ax T2* GRE", set()),
+        *((text, {"t1"}) for text in ("AX T1 PRE GAD", "AX T1 C-", "T1 ohne KM", "T1 post-op")),
+        *((text, set()) for text in ("t2_swi3d_tra", "T2W_FFE", "t2_haste_localizer", "T1 map", "AX T1 POST SUB")),
+        ("t2_spc_da-fl_sag", {"flair"}),
         ("localizer", set()),
     ],
 )

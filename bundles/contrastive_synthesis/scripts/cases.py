@@ -11,9 +11,9 @@ import torch
 from mrsynth.errors import MrsynthError
 from mrsynth.examination import Examination
 from mrsynth.files import walk
-from mrsynth.formats.dicom import holds_dicom
+from mrsynth.formats.dicom_files import holds_dicom
 from mrsynth.geometry import resample, same_grid
-from mrsynth.intensity import AIR, FORCE, check_hounsfield
+from mrsynth.intensity import AIR, FORCE, check_hounsfield, is_blank
 from mrsynth.names import LABELS, OTHER_NAMES, VOLUME_SUFFIX, contrast_name, split_name, stem
 from mrsynth.splits import Subject
 from mrsynth.volumes import Volume, read_grid, read_volume
@@ -63,11 +63,13 @@ class Predictions:
 
 
 def _holds(name: str, words: str) -> bool:
+    name, words = name.lower(), words.lower()
     return words in name and bool(re.search(rf"(?<![^\W_]){re.escape(words)}(?![^\W_])", name))
 
 
 def _last_contrast(name: str, acquired: Sequence[str]) -> str:
-    """As in T2/SUBJECT.nii and SUBJECT_t1_to_t2_fake.nii."""
+    """As in T2/SUBJECT.nii and SUBJECT_t1_to_t2_fake.nii. What follows "from" are sources."""
+    name = re.sub(r"[-_]from[-_][^/]*", "", name)
     words = map(contrast_name, [split_name(stem(Path(name)))[1], *reversed(re.split(r"[\W_]+", name))])
     return next((word for word in words if word in OTHER_NAMES or word in acquired), "")
 
@@ -75,6 +77,8 @@ def _last_contrast(name: str, acquired: Sequence[str]) -> str:
 def read_prediction(path: Path, is_ct: bool, force: bool) -> Volume:
     """No offset is fitted, so a prediction whose air has another value would score badly for no fault of its own."""
     volume = read_volume(path)
+    if is_blank(volume) and not force:
+        raise MrsynthError(f"{path} is blank. Check how it was saved; {FORCE}")
     if is_ct and not force:
         check_hounsfield(volume)
     elif not force and (volume.voxels < -0.25 * volume.voxels.abs().max()).float().mean() > 0.1:

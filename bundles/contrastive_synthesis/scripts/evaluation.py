@@ -9,6 +9,8 @@ from monai.transforms import Transform
 from mrsynth.errors import MrsynthError
 from mrsynth.examination import Examination
 from mrsynth.inference import Job, Synthesizer
+from mrsynth.intensity import AIR
+from mrsynth.progress import log
 from mrsynth.records import TrainingRecord
 from mrsynth.splits import Subject, held_out
 from mrsynth.subjects import find_subjects
@@ -89,6 +91,14 @@ class Evaluation(Transform):
             "trained_on": self.record.trained_on(subject, (scan.fingerprint for scan in examination.scans.values())),
         }
         rows = {row["region"]: case | row for row in comparison.rows()}
+        rows["brain"]["empty"] = empty = float((comparison.unscaled[comparison.brain] == AIR * is_ct).mean())
+        if empty > 0.02:
+            log.warning(
+                "The %s of %s is empty in %.0f%% of the brain, which counts as error.",
+                target,
+                subject.name,
+                100 * empty,
+            )
         if target == "t1ce":
             rows["brain"] |= comparison.enhancement()
         shown = {name: examination.scans[name].volume for name in data["sources"]}

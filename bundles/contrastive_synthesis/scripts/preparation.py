@@ -38,7 +38,7 @@ class Placement:
 class Preparation:
     """`pixel` is the model's pixel size in mm. Contrasts in `hounsfield` keep their absolute scale.
 
-    The skull is removed for a model whose `record` says that it never saw one.
+    With `strip`, the skull is removed for a model whose `record` says that it never saw one.
     """
 
     def __init__(
@@ -50,13 +50,14 @@ class Preparation:
         force: bool = False,
         register: bool = True,
         record: TrainingRecord | None = None,
+        strip: bool = True,
     ) -> None:
         require_number("pixel", pixel, 0.001)
-        require_choice("force", force, (True, False))
-        require_choice("register", register, (True, False))
+        for name, value in (("force", force), ("register", register), ("strip", strip)):
+            require_choice(name, value, (True, False))
         self.contrasts, self.pixel, self.plane = list(contrasts), pixel, plane
         self.hounsfield, self.force, self.register = parse_names(hounsfield), force, register
-        self.strips = bool(record and record.stripped)
+        self.strips = strip and bool(record and record.stripped)
 
     def examine(self, scans: Mapping[str, Source]) -> Examination:
         return Examination.read(scans, self.hounsfield, force=self.force, register=self.register)
@@ -87,7 +88,7 @@ class Preparation:
         return placement.slicing.unstack(AIR * (1 - whole) if name in self.hounsfield else whole)
 
     def _stack(self, name: str, scan: Scan, slicing: Slicing, brain: Tensor | None) -> Tensor:
-        volume = Volume(scan.volume.voxels / scan.unit, scan.volume.grid)
+        volume = Volume(scan.volume.voxels / scan.look.unit, scan.volume.grid)
         if name in self.hounsfield:
             volume.voxels.clamp_(min=FLOOR)  # air is data, so none of it is background
         voxels = resample(volume, slicing.grid)

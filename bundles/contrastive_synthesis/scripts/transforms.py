@@ -1,5 +1,6 @@
 """Inference as MONAI's dictionary transforms: preparing a job's scans, and restoring its results."""
 
+from copy import copy
 from pathlib import Path
 
 from monai.transforms import Transform
@@ -32,7 +33,9 @@ class Prepared(Transform):
                 raise MrsynthError('Name the contrasts in the file in turn, as in {"sources": "t1ce,flair"}.')
             scans = dict(zip(names, requests.volumes_of(Path(data["image"]), len(names)), strict=True))
             job = subject_job(self.task, scans, data.get("target") or None)
-            return self._prepared(data | job, job["image"])
+            preparation = copy(self.preparation)
+            preparation.force, preparation.register = data.get("force") is True, data.get("register") is not False
+            return Prepared(preparation)._prepared(data | job, job["image"])
 
     def _prepared(self, data: Job, scans: Job) -> Job:
         examination = self.preparation.examine(scans)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from mrsynth.datalists import is_datalist, read_datalist
 from mrsynth.errors import MrsynthError, require_choice, require_number
-from mrsynth.formats.dicom import holds_dicom
+from mrsynth.formats.dicom_files import holds_dicom
 from mrsynth.inference import Job, protect
 from mrsynth.inventory import Inventory
 from mrsynth.names import magnitude_names, stem

@@ -40,15 +40,15 @@ class Prepared(Transform):
 
     def __call__(self, data: Job) -> Job:
         if not requests.is_request(data):
-            return self._prepared(data, self.seed)
+            return self._prepared(data, self.seed, self.force)
         with requests.refusals():
             seed, sample = data.get("seed", self.seed), data.get("sample", 0)
             require_number("seed", seed, 0, 2**63, whole=True)
             require_number("sample", sample, 0, whole=True)
-            return self._prepared(data | {"outputs": {sample: None}, "subject": ""}, seed)
+            return self._prepared(data | {"outputs": {sample: None}, "subject": ""}, seed, data.get("force") is True)
 
-    def _prepared(self, data: Job, seed: int) -> Job:
-        scan = Scan.read(data["image"], self.plane, self.force)
+    def _prepared(self, data: Job, seed: int, force: bool) -> Job:
+        scan = Scan.read(data["image"], self.plane, force)
         like = scan.read_phase(data["like"]) if ENCODED in data["outputs"] else None
         identity = scan.identity(data.get("subject", ""))
         streams = {key: random_stream(seed, identity, key) for key in data["outputs"]}

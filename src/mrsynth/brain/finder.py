@@ -1,7 +1,7 @@
 """What a scan looks like, from a few of its slices; and its brain, from all of them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
@@ -9,6 +9,7 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from scipy import ndimage
+from skimage.filters import threshold_otsu
 from torch import Tensor
 
 from ..geometry import Slicing, resize
@@ -30,36 +31,48 @@ MAX_FIELD = 1000
 
 @dataclass(frozen=True)
 class Look:
-    """`contrasts` gives the probability of each that the finder knows. It is empty where no brain shows."""
+    """`contrasts` gives the probability of each that the finder knows, and is empty where no brain shows.
 
-    contrasts: dict[str, float]
-    has_skull: bool
+    `unit` is the intensity of tissue. `floor` is that of a background so bright that it would pass for tissue, which
+    counts as a skull.
+    """
+
+    unit: float
+    contrasts: dict[str, float] = field(default_factory=dict)
+    has_skull: bool = False
+    floor: float = 0.0
 
 
 def glance(volume: Volume, median: float) -> Look:
+    """`median` is that of tissue, as far as a histogram tells."""
     slicing = Slicing.of(volume.grid)
-    if slicing.field_of_view.max() > MAX_FIELD:
-        return Look({}, has_skull=False)
     stack = volume.voxels.permute(slicing.order)
-    occupied = (stack[:, ::4, ::4].amax((1, 2)) > 0.3 * median).nonzero()[:, 0]
-    if not len(occupied):
-        return Look({}, has_skull=False)
-    chosen = occupied[torch.linspace(0, len(occupied) - 1, GLANCED + 2)[1:-1].round().long()].unique()
-    slices = resize(stack[chosen] / median, slicing.size_at(PIXEL))
+    sample = stack[:, ::4, ::4].numpy()
+    if slicing.field_of_view.max() > MAX_FIELD or sample.max() <= max(sample.min(), 0):
+        return Look(median)
+    is_bright = sample > threshold_otsu(sample.ravel())
+    bright, dark = float(np.median(sample[is_bright])), float(np.median(sample[~is_bright]))
+    unit, floor = (bright, dark) if bright > 2 * median else (median, 0.0)  # a bright background drags the median down
+    occupied = np.flatnonzero(sample.max((1, 2)) > min(0.6 * unit, bright / 2))
+    chosen = np.unique(occupied[np.linspace(0, len(occupied) - 1, GLANCED + 2)[1:-1].round().astype(int)])
+    slices = resize((stack[chosen] - floor) / (unit - floor), slicing.size_at(PIXEL))
     classes = _probabilities(slices)
     brain, tissue = classes[:, 0] < 0.5, slices > 0.3
     if brain.sum((1, 2)).max() * PIXEL**2 < LEAST_BRAIN:
-        return Look({}, has_skull=False)
+        return Look(median)
     votes = classes.movedim(1, -1)[brain][:, 1:].sum(0)
     contrasts = dict(zip(CLASSES[1:], (votes / votes.sum()).tolist(), strict=True))
-    return Look(contrasts, has_skull=bool((tissue & ~brain).sum() > SKULL * tissue.sum()))
+    if (in_brain := floor + (unit - floor) * float(slices[brain].median())) > 2 * median:
+        return Look(in_brain, contrasts, has_skull=True, floor=floor)
+    return Look(median, contrasts, has_skull=bool((tissue & ~brain).sum() > SKULL * tissue.sum()))
 
 
-def brain_probability(volume: Volume, median: float) -> Volume:
+def brain_probability(volume: Volume, look: Look) -> Volume:
     """The mean verdict of the three planes, or of those that the scan is wide enough to show."""
     extent = volume.grid.spacing * volume.grid.shape
     shape = np.rint(extent / PIXEL).clip(1).astype(int)
-    small = F.adaptive_avg_pool3d(volume.voxels[None] / median, np.minimum(shape, volume.grid.shape).tolist())
+    small = F.adaptive_avg_pool3d(volume.voxels[None], np.minimum(shape, volume.grid.shape).tolist())
+    small = (small - look.floor) / (look.unit - look.floor)
     small = F.interpolate(small[None], shape.tolist(), mode="trilinear")[0, 0]
     axes = [axis for axis in range(3) if np.delete(extent, axis).min() > 80] or [Slicing.of(volume.grid).axis]
     outside = torch.stack([_probabilities(small.movedim(axis, 0))[:, 0].movedim(0, axis) for axis in axes]).mean(0)

@@ -16,14 +16,13 @@ Report = Annotated[Path, Option(metavar="DIR", help="Where to write report.html 
 Split = Annotated[str | None, Option(help="train, val or test. Default: test, or all if there is none.")]
 
 
-def check(data: Data, force: Force = False) -> None:
+def check(data: Data, force: Force = False, register: Register = True) -> None:
     """List subjects, contrasts, grids and every problem, before hours are spent on them."""
-    findings = verbs.check(data, force=force)
+    findings = verbs.check(data, force=force, register=register)
     for finding in findings:
         print(finding.subject, *[f"({finding.split})"] * bool(finding.split))
-        for grid in dict.fromkeys(finding.grids.values()):
-            names = ", ".join(name for name, own in finding.grids.items() if own == grid)
-            print(f"  {names}: {grid or 'unreadable'}")
+        for name, grid in finding.grids.items():
+            print(f"  {name}: {grid}")
         for line in (*finding.notes, *(f"PROBLEM: {problem}" for problem in finding.problems)):
             print(f"  {line}")
     if failed := [finding.subject for finding in findings if finding.problems]:

@@ -30,6 +30,7 @@ def contrast(
     sources: Annotated[str | None, Option(metavar="A,B", help="For DATA, the contrasts to start from.")] = None,
     format: Format = "nifti",
     register: Register = True,
+    strip: Annotated[bool, Option(help="Remove the skull for a model that never saw one.")] = True,
     model: Model = None,
     force: Force = False,
     plane: Plane = None,
@@ -42,7 +43,7 @@ def contrast(
         raise MrsynthError("Give either a folder of subjects, or one subject's scans as --input CONTRAST=PATH.")
     scans: Any = data or {name: Path(path).expanduser() for name, path in pairs(inputs, "--input").items()}
     settings = given(sources=sources, plane=plane, device=device, precision=precision)
-    settings |= given(format=format, register=register, force=force)
+    settings |= given(format=format, register=register, strip=strip, force=force)
     made = verbs.synthesize_contrast(
         scans, ",".join(target) if target else None, out=out, model=model, overwrite=overwrite, **settings
     )

@@ -4,6 +4,7 @@ import json
 from datetime import datetime
 from importlib.metadata import version
 from pathlib import Path
+from zlib import crc32
 
 import nibabel as nib
 import numpy as np
@@ -14,7 +15,8 @@ from pydicom.valuerep import format_number_as_ds
 
 from ..errors import MrsynthError
 from ..files import replacing
-from .dicom import Series, is_dicom
+from .dicom import Series
+from .dicom_files import first_header
 
 INHERITED = (
     *("PatientName", "PatientID", "PatientBirthDate", "PatientSex", "PatientPosition"),
@@ -35,7 +37,7 @@ def write_dicom(image: nib.Nifti1Image, folder: Path, source: Series) -> None:
     record = json.loads(image.header.extensions[0].content)
     voxels, affine = _slices_last(image)
     slope = {"HU": 1.0, "radians": np.pi / LEVELS}.get(record["units"]) or float(np.abs(voxels).max() or 1) / LEVELS
-    dataset = _series(_header_of(source), record, image.header["descrip"].item().decode())
+    dataset = _series(first_header(source.path.parent, source.uid), record, image.header["descrip"].item().decode())
     spacing = nib.affines.voxel_sizes(affine)
     dataset.Columns, dataset.Rows = voxels.shape[:2]
     dataset.PixelSpacing = _decimals(spacing[1::-1])
@@ -59,12 +61,6 @@ def _slices_last(image: nib.Nifti1Image) -> tuple[np.ndarray, np.ndarray]:
     return np.atleast_3d(np.asarray(flipped.dataobj)), np.diag([-1, -1, 1, 1]) @ flipped.affine
 
 
-def _header_of(source: Series) -> Dataset:
-    files = filter(is_dicom, sorted(source.path.parent.iterdir()))
-    headers = (pydicom.dcmread(path, stop_before_pixels=True, force=True) for path in files)
-    return next(header for header in headers if header.get("SeriesInstanceUID", "") == source.uid)
-
-
 def _series(source: Dataset, record: dict[str, object], description: str) -> Dataset:
     """What all slices share, apart from their geometry."""
     dataset, now = Dataset(), datetime.now()
@@ -76,7 +72,7 @@ def _series(source: Dataset, record: dict[str, object], description: str) -> Dat
     if "BodyPartExamined" not in dataset:
         dataset.Laterality = dataset.get("Laterality", "")
     dataset.FrameOfReferenceUID = dataset.FrameOfReferenceUID or generate_uid(None)
-    dataset.SeriesInstanceUID, dataset.SeriesNumber = generate_uid(None), 90000 + int(source.get("SeriesNumber") or 0)
+    dataset.SeriesInstanceUID, dataset.SeriesNumber = generate_uid(None), 90000 + crc32(description.encode()) % 10000
     dataset.SeriesDate, dataset.SeriesTime = f"{now:%Y%m%d}", f"{now:%H%M%S}"
     dataset.SeriesDescription, dataset.DerivationDescription = description[:64], json.dumps(record)[:1024]
     dataset.ImageComments = "SYNTHETIC. For research, not for diagnosis."

@@ -1,6 +1,5 @@
 """MHA and NRRD, through ITK."""
 
-import re
 from pathlib import Path
 
 import nibabel as nib
@@ -23,7 +22,7 @@ def open_itk(path: Path) -> SpatialImage:
         try:
             return getattr(reader, step)()
         except RuntimeError as error:
-            raise ValueError(re.sub(r".*\(0x\w+\): ", "", str(error).strip().splitlines()[-1])) from error
+            raise ValueError("ITK finds it damaged, cut short or without its data file") from error
 
     attempt("ReadImageInformation")
     axes, affine = reader.GetDimension(), np.eye(4)

@@ -80,12 +80,30 @@ def test_a_missing_or_truncated_slice_is_refused(scans, tmp_path, damage):
         read_volume(tmp_path)
 
 
+def test_a_damaged_file_spoils_only_its_own_series(scans, tmp_path):
+    for number, name in enumerate(["t1", "t2"], 1):
+        save_dicom(tmp_path, scans[name], number, SeriesDescription=name)
+    (tmp_path / "IM0015").write_bytes((tmp_path / "IM0015").read_bytes()[:3000])
+    (subject,) = find_subjects(tmp_path)
+    assert_same(subject.scans["t1"], scans["t1"])
+    with pytest.raises(MrsynthError, match="series2 has the damaged file IM0015"):
+        read_volume(subject.scans["t2"])
+
+
+def test_two_patients_are_not_mixed(scans, tmp_path):
+    sources = {name: save_dicom(tmp_path / name, scans[name], patient=name) for name in ("t1", "flair")}
+    with pytest.raises(MrsynthError, match="different patient IDs"):
+        mrsynth.synthesize_contrast(sources, "t2")
+
+
 def test_studies_are_subjects_whose_contrasts_come_from_folders_or_descriptions(scans, tmp_path):
     save_dicom(tmp_path / "a/T1", scans["t1"], 1, "a")
     save_dicom(tmp_path / "a/0007", scans["flair"], 2, "a", SeriesDescription="Ax T2 FLAIR")
     save_dicom(tmp_path / "b", scans["t1ce"], 1, "b", SeriesDescription="T1 post")
     save_dicom(tmp_path / "b", scans["t2"], 2, "b", ProtocolName="t2_tse_tra")
-    assert {str(s.name): set(s.scans) for s in find_subjects(tmp_path)} == {"a": {"t1", "flair"}, "b": {"t1ce", "t2"}}
+    save_dicom(tmp_path / "PD_017", scans["t1ce"], 1, "c", SeriesDescription="t1_se_tra", ContrastBolusAgent="Gadovist")
+    expected = {"a": {"t1", "flair"}, "b": {"t1ce", "t2"}, "PD_017": {"t1ce"}}
+    assert {str(subject.name): set(subject.scans) for subject in find_subjects(tmp_path)} == expected
 
 
 def test_only_dicom_output_names_the_patient(scans, tmp_path, caplog, capfd):
