@@ -110,6 +110,6 @@ def test_a_bright_background_is_not_taken_for_tissue(brain, noise, offset):
     real, imaginary = np.random.default_rng(0).normal(0, noise, (2, *values.shape))
     scan = nib.Nifti1Image(np.hypot(values + real, imaginary).astype(np.float32) + offset, brain["t1"].affine)
     made, inside = voxels(mrsynth.synthesize_contrast({"t1": scan}, "t2")), values > 0
-    assert (made[inside] > 0).mean() > 0.9
+    assert (made[inside] > 0).mean() > 0.95
     assert (made[~inside] > 0).mean() < 0.03
     assert np.median(made[inside]) == pytest.approx(1, abs=0.25)

@@ -72,8 +72,10 @@ def brain_probability(volume: Volume, look: Look) -> Volume:
     extent = volume.grid.spacing * volume.grid.shape
     shape = np.rint(extent / PIXEL).clip(1).astype(int)
     small = F.adaptive_avg_pool3d(volume.voxels[None], np.minimum(shape, volume.grid.shape).tolist())
-    small = (small - look.floor) / (look.unit - look.floor)
     small = F.interpolate(small[None], shape.tolist(), mode="trilinear")[0, 0]
+    if look.floor:  # the network knows only quiet backgrounds
+        small = torch.from_numpy(ndimage.gaussian_filter(small.numpy(), 0.7)) - 1.5 * look.floor
+    small = small / (look.unit - look.floor)
     axes = [axis for axis in range(3) if np.delete(extent, axis).min() > 80] or [Slicing.of(volume.grid).axis]
     outside = torch.stack([_probabilities(small.movedim(axis, 0))[:, 0].movedim(0, axis) for axis in axes]).mean(0)
     smooth = torch.from_numpy(ndimage.gaussian_filter(outside.numpy(), 1))  # the planes disagree in thin strands
