@@ -21,7 +21,7 @@ BINS = 24
 FAR = 10.0
 """In mm. A true match shares far more information than one that is this far off."""
 NEGLIGIBLE, LEAST_GAIN = 0.5, 1.04
-"""A correction of fewer mm, or that multiplies the information by less, is not worth the blur of resampling."""
+"""A correction of fewer mm is not worth the blur of resampling, nor one within a voxel that gains less information."""
 
 
 class Match(NamedTuple):
@@ -82,7 +82,7 @@ class Reference:
                 distance = float(np.linalg.norm(shifts, axis=1).mean())
                 grid = replace(volume.grid, affine=np.linalg.solve(motion, volume.grid.affine))
                 before, after = (self._information(moving, pose, [])[0] for pose in (still, motion))
-                is_worth_it = distance > NEGLIGIBLE and after > LEAST_GAIN * before
+                is_worth_it = distance > (NEGLIGIBLE if after > LEAST_GAIN * before else VOXEL)
                 return (Volume(volume.voxels, grid), distance) if is_worth_it else (volume, 0.0)
         raise MrsynthError(
             f"{volume.grid.name} could not be registered to {self.name}. Check that both show the same head; "
