@@ -30,7 +30,7 @@ def test_the_report_keeps_names_as_text_and_needs_no_fid(data, tmp_path):
     assert page.count("<img") == 7
     assert "=1+&lt;b&gt;x" in page
     assert "<b>x" not in page
-    assert "may have trained on them" in page
+    assert "not a held-out split" in page
     scan, mean = csv.DictReader((tmp_path / "report/scores.csv").read_text().splitlines())
     assert scan["scan"].startswith("'=1+")
     assert float(mean["diversity"]) == float(scan["diversity"]) > 0.5

@@ -114,6 +114,6 @@ def test_a_folder_gets_samples_of_its_magnitudes_alone(head, tmp_path):
 
 
 def test_unsigned_phase_is_not_taken_for_a_magnitude(head, tmp_path):
-    with pytest.raises(MrsynthError, match="Give its magnitude"):
+    with pytest.raises(MrsynthError, match="looks like phase"):
         sample_phase(save(tmp_path / "scan_ph.nii", 2048 + smooth_phase((40, 40, 3)) * 2047 / np.pi))
     assert len(sample_phase(save(tmp_path / "arterial_phase.nii", voxels(head["t1"])), 1)) == 1
