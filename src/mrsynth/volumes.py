@@ -106,7 +106,7 @@ def is_synthetic(path: Path) -> bool:
     return isinstance(image, nib.Nifti1Image) and image.header["descrip"].item().startswith(SYNTHETIC.encode())
 
 
-def dicom_origin(grid: Grid) -> Series:
+def _dicom_origin(grid: Grid) -> Series:
     """The series that a grid was read from, whose study a DICOM output joins."""
     if (
         not grid.stored.get_filename()
@@ -117,15 +117,22 @@ def dicom_origin(grid: Grid) -> Series:
     return series
 
 
-def write_image(image: nib.Nifti1Image, path: Path, origin: Series | None = None) -> SpatialImage:
-    """Save an image, as DICOM if it has an `origin`. Returns a reference to it, which holds no voxels in memory."""
-    if origin:
-        from .formats.dicom_output import write_dicom
+def write_image(image: nib.Nifti1Image, path: Path) -> SpatialImage:
+    """Save an image, and return it as a reference to the file, which holds no voxels in memory."""
+    with replacing(path) as partial:
+        nib.save(image, partial)
+    return open_image(path)
 
-        write_dicom(image, path, origin)
-    else:
-        with replacing(path) as partial:
-            nib.save(image, partial)
+
+def delivered(image: nib.Nifti1Image, path: Path | None, format: str, grid: Grid) -> SpatialImage:
+    """A result on `grid`: as it is without a path, or else saved there and returned as a reference."""
+    if path is None:
+        return image
+    if format != "dicom":
+        return write_image(image, path)
+    from .formats.dicom_output import write_dicom
+
+    write_dicom(image, path, _dicom_origin(grid))
     written = open_image(path)
-    written.file_map["image"].filename = str(path)  # the folder, for DICOM
+    written.file_map["image"].filename = str(path)  # the folder, in place of its series' path
     return written

@@ -10,7 +10,7 @@ from mrsynth.errors import MrsynthError
 from mrsynth.inference import Job, for_each_output
 from mrsynth.label import requests
 from mrsynth.progress import log
-from mrsynth.volumes import dicom_origin, read_grid, synthetic_image, write_image
+from mrsynth.volumes import delivered, read_grid, synthetic_image
 
 from .planning import plan, subject_job
 from .preparation import Preparation
@@ -63,7 +63,4 @@ class Restored(Transform):
         units = "HU" if name in self.preparation.hounsfield else "median of tissue"
         provenance = {"model": self.model, "contrast": name, "units": units, **data["made"]}
         summary = f"{name}, model {self.model}" + ", brain extracted" * provenance["brain_extracted"]
-        image, path = synthetic_image(volume, summary, provenance), data["outputs"][name]
-        return (
-            write_image(image, path, dicom_origin(volume.grid) if self.format == "dicom" else None) if path else image
-        )
+        return delivered(synthetic_image(volume, summary, provenance), data["outputs"][name], self.format, volume.grid)

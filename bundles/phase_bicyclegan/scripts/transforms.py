@@ -10,7 +10,7 @@ from mrsynth.errors import MrsynthError, require_choice, require_number
 from mrsynth.inference import Job, batches, for_each_output
 from mrsynth.label import requests
 from mrsynth.seeds import random_stream
-from mrsynth.volumes import dicom_origin, synthetic_image, write_image
+from mrsynth.volumes import delivered, synthetic_image
 
 from .preparation import Scan
 from .representations import Representation
@@ -96,7 +96,4 @@ class Restored(Transform):
         volume = data["scan"].slicing.unstack(self.sampler.phase(data, key))
         provenance = self.sampler.provenance | {"units": "radians", "seed": data["seed"], "sample": key}
         image = synthetic_image(volume, f"phase {key}, model {provenance['model']}, seed {data['seed']}", provenance)
-        path = data["outputs"][key]
-        return (
-            write_image(image, path, dicom_origin(volume.grid) if self.format == "dicom" else None) if path else image
-        )
+        return delivered(image, data["outputs"][key], self.format, volume.grid)
