@@ -5,7 +5,9 @@ import torch.nn.functional as F
 from torch import Tensor
 
 MATCHINGS = ("none", "single", "double", "printed")
-RECONSTRUCTIONS = ("l2", "smooth_l1")
+RECONSTRUCTIONS = ("l2", "smooth_l1", "detail")
+SHADING = 16
+"""In pixels: the scale above which a difference in brightness is mostly the scanner's."""
 
 
 def nt_xent(pairs: Tensor, temperature: float) -> Tensor:
@@ -19,10 +21,24 @@ def nt_xent(pairs: Tensor, temperature: float) -> Tensor:
 def reconstruction(made: Tensor, acquired: Tensor, wanted: Tensor, kind: str) -> Tensor:
     """Eq. 4 on (batch, contrasts, height, width), as a mean over pixels and over each patch's `wanted` contrasts.
 
-    `smooth_l1` is half of L2 up to an error of one tissue median, and grows linearly from there.
+    `smooth_l1` is half of L2 up to an error of one tissue median, and grows linearly from there. `detail` is
+    `smooth_l1` with less weight on errors of shading.
     """
+    if kind == "detail":
+        made = made - _shading(made - acquired, (acquired > 0).float())
     error = (F.mse_loss if kind == "l2" else F.smooth_l1_loss)(made, acquired, reduction="none")
     return ((error.mean((2, 3)) * wanted).sum(1) / wanted.sum(1)).mean()
+
+
+def _shading(error: Tensor, head: Tensor) -> Tensor:
+    """Most of the error's mean in the head, and most of what is smooth in the rest.
+
+    No source tells the target's bias field, so this part of the gradient is mostly noise, or a way to learn the
+    training subjects by heart. Some of it stays, so that the loss is still zero for the acquired image alone.
+    """
+    mean = 0.7 * (error * head).sum((2, 3), keepdim=True) / head.sum((2, 3), keepdim=True).clamp(min=1)
+    rest, area = (F.avg_pool2d(part, SHADING, ceil_mode=True) for part in ((error - mean) * head, head))
+    return head * (mean + 0.6 * F.interpolate(rest / (area + 0.05), error.shape[2:], mode="bilinear"))
 
 
 def distances(first: Tensor, second: Tensor) -> Tensor:

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from mrsynth.configs import read_config
@@ -15,6 +14,7 @@ from mrsynth.training.stage import Batch, Method, Stage, optimizers
 from mrsynth.weights import load_weights
 
 from . import losses
+from .augmentation import other_head, other_quality, other_scanner
 from .networks import MatchingHead, SynthesisNetwork, TargetEncoder
 
 EMBEDDING = 32
@@ -35,11 +35,13 @@ class ContrastiveSynthesis(Method):
         temperature: float,
         encoder_share: float,
         augmentation: float,
+        distortion: float = 0.0,
     ) -> None:
         super().__init__()
         require_choice("matching", matching, losses.MATCHINGS)
         require_choice("reconstruction", reconstruction, losses.RECONSTRUCTIONS)
         require_number("encoder_share", encoder_share, 0.001, 0.9)
+        require_number("distortion", distortion, 0, 1)
         require_number("temperature", temperature, 0.001)
         for name, value in (("matching_weight", matching_weight), ("margin", margin), ("augmentation", augmentation)):
             require_number(name, value, 0)
@@ -48,7 +50,7 @@ class ContrastiveSynthesis(Method):
         self.head = MatchingHead(network.widths[-1], len(network.contrasts), EMBEDDING)
         self.rate, self.reconstruction, self.augmentation = learning_rate, reconstruction, augmentation
         self.matching, self.matching_weight, self.margin = matching, matching_weight, margin
-        self.temperature, self.encoder_share = temperature, encoder_share
+        self.temperature, self.encoder_share, self.distortion = temperature, encoder_share, distortion
         place(self, device)
 
     def stages(self) -> list[Stage]:
@@ -75,14 +77,15 @@ class ContrastiveSynthesis(Method):
         return torch.stack([middle[rows, source], made[rows, target], middle[rows, target]], 1) / 2.5
 
     def encoder_losses(self, batch: Batch) -> dict[str, Tensor]:
-        _, target = _one_target(batch)
+        _, target = _one_target(batch["image"], batch["wanted"])
         return {"loss": losses.nt_xent(self._with_other_ranks(self.encoder(target)), self.temperature)}
 
     def synthesis_losses(self, batch: Batch) -> dict[str, Tensor]:
-        image = batch["image"].float()
+        augments = self.training and self.augmentation
+        image = other_head(batch["image"].float(), self.distortion if augments else 0)
         sources = image * batch["given"][..., None, None, None]
-        if self.training and self.augmentation:
-            sources = other_scanner(sources, self.augmentation)
+        if augments:
+            sources = other_scanner(other_quality(sources, self.distortion / 2), self.augmentation)
         made, bottleneck = self.network.synthesize(sources.flatten(1, 2))
         acquired = image[:, :, image.shape[2] // 2]
         # Where the target was cut off or masked there is nothing to learn, unless the sources show air there too.
@@ -90,10 +93,10 @@ class ContrastiveSynthesis(Method):
         error = losses.reconstruction(made * known, acquired, batch["wanted"], self.reconstruction)
         if self.matching == "none":
             return {"loss": error}
-        contrast, target = _one_target(batch)
+        contrast, target = _one_target(image, batch["wanted"])
         with torch.no_grad():
             target_features = self.encoder(target)
-        features = self.head(bottleneck)[torch.arange(len(contrast)), contrast]
+        features = self.head(bottleneck)[torch.arange(len(contrast), device=contrast.device), contrast]
         features, target_features = map(self._with_other_ranks, (features, target_features))
         triplet = losses.triplet(features, target_features, self.matching, self.margin)
         return {"loss": error + self.matching_weight * triplet, "reconstruction": error, "triplet": triplet}
@@ -103,22 +106,8 @@ class ContrastiveSynthesis(Method):
         return gathered(features) if self.training else features
 
 
-def other_scanner(sources: Tensor, strength: float) -> Tensor:
-    """Give each source (batch, contrasts, slices, size, size) its own contrast curve and bias field.
-
-    A few are also cut off along a line, as a scan is whose slab covers less of the head than the others.
-    """
-    batch, contrasts, _, size, _ = sources.shape
-    curve, slant_rows, slant_columns, offset = torch.randn(4, batch, contrasts, 1, 1, 1, device=sources.device)
-    corners = torch.randn(batch, contrasts, 2, 2, device=sources.device)
-    bias = F.interpolate(0.05 * strength * corners, size, mode="bilinear", align_corners=True).exp()[:, :, None]
-    position = torch.linspace(-1, 1, size, device=sources.device)
-    covered = (slant_rows * position[:, None] + slant_columns * position > 0) | (offset < 1.9)
-    return sources.clamp(min=1e-6) ** (0.1 * strength * curve).exp() * (bias * covered) * (sources > 0)
-
-
-def _one_target(batch: Batch) -> tuple[Tensor, Tensor]:
+def _one_target(image: Tensor, wanted: Tensor) -> tuple[Tensor, Tensor]:
     """For each patch, one of its wanted contrasts, and that contrast's middle slice (batch, 1, size, size)."""
-    image = batch["image"]
-    contrast = torch.multinomial(batch["wanted"].float(), 1)[:, 0]
-    return contrast, image[torch.arange(len(image)), contrast, image.shape[2] // 2, None].float()
+    # This is torch.multinomial without its checks, each of which would wait for the GPU.
+    contrast = (wanted / torch.empty_like(wanted, dtype=torch.float32).exponential_()).argmax(1)
+    return contrast, image[torch.arange(len(image), device=image.device), contrast, image.shape[2] // 2, None].float()
