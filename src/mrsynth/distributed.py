@@ -28,6 +28,10 @@ def join(device: torch.device | str) -> None:
         dist.init_process_group("cpu:gloo,cuda:nccl" if is_cuda else "gloo")
 
 
+def wait_for_all() -> None:
+    largest(0)
+
+
 def leave() -> None:
     if dist.is_initialized():
         dist.barrier()

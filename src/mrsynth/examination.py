@@ -1,20 +1,20 @@
 """One subject's scans, read, checked against their names, and aligned. Every use of several contrasts starts here."""
 
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Self
 
-import torch
 from torch import Tensor
 
 from .brain.finder import LEAST_BRAIN, Look, brain_mask, brain_probability, glance
 from .errors import MrsynthError
 from .geometry import Slicing, resample
+from .hardware import volume_pool
 from .intensity import AIR, FORCE, check_hounsfield, is_blank, tissue_median
 from .records import fingerprint
 from .registration import Reference
-from .volumes import Grid, Source, Volume, read_volume
+from .volumes import Grid, Source, Volume, read_grid, read_volume
 
 LOOKS = {"t1": "t1", "t1ce": "t1", "t2": "t2", "flair": "flair"}
 """The class that the brain finder sees in each contrast. It cannot tell whether contrast agent was given."""
@@ -70,7 +70,11 @@ class Examination:
             except MrsynthError as error:
                 return error
 
-        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+        shapes = []
+        for source in sources.values():
+            with suppress(MrsynthError):  # reading the voxels reports it
+                shapes.append(read_grid(source).shape)
+        with volume_pool(shapes) as pool:
             found = dict(zip(sources, pool.map(read, sources), strict=True))
         if errors := [str(scan) for scan in found.values() if isinstance(scan, MrsynthError)]:
             raise MrsynthError("\n".join(errors))
@@ -103,9 +107,9 @@ class Examination:
     def brain(self, grid: Grid) -> Tensor:
         """The brain on a grid, as all MR scans together show it."""
         showing = (scan for scan in self.scans.values() if scan.look.contrasts)
-        mask = brain_mask([resample(brain_probability(scan.volume, scan.look), grid) for scan in showing])
+        mask = brain_mask(resample(brain_probability(scan.volume, scan.look), grid) for scan in showing)
         slicing = Slicing.of(grid)
-        if slicing.stack(mask).sum((1, 2)).max() * slicing.spacing[1:].prod() < LEAST_BRAIN / 2:
+        if mask.permute(slicing.order).numpy().sum((1, 2)).max() * slicing.spacing[1:].prod() < LEAST_BRAIN / 2:
             raise MrsynthError(f"No brain could be extracted from {grid.name}. Remove the skull, and pass --no-strip.")
         return mask
 

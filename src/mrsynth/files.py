@@ -25,12 +25,13 @@ def refuse_existing(paths: Iterable[Path], overwrite: bool) -> None:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
+def replacing(path: Path, writer: str = "") -> Iterator[Path]:
     """Yield a hidden path of the same name, which takes the place of `path` once the block has ended well.
 
     Files written beside the hidden path move with it, and before it. Writing again clears what a kill left behind.
+    Processes that may write one path at the same time each give their own `writer`.
     """
-    folder = path.with_name(f".partial-{path.name}")
+    folder = path.with_name(f".partial-{writer}{path.name}")
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True, exist_ok=True)
     try:

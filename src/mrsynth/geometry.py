@@ -1,16 +1,16 @@
 """From a volume's grid to the slices that a network sees, and back."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 import torch
 import torch.nn.functional as F
-from monai.data import MetaTensor
-from monai.transforms import SpatialResample
 from torch import Tensor
 
 from .errors import require_choice
+from .hardware import batches
 from .volumes import Grid, Volume
 
 PLANES = ("sagittal", "coronal", "axial")
@@ -70,6 +70,11 @@ def resize(stack: Tensor, size: tuple[int, ...] | np.ndarray) -> Tensor:
     return F.interpolate(stack[:, None], (rows, columns), mode="bicubic", antialias=True)[:, 0]
 
 
+def blank(shape: Sequence[int]) -> Tensor:
+    """Zeros that take no memory or time until they are written, unlike `torch.zeros`."""
+    return torch.from_numpy(np.zeros(shape, np.float32))
+
+
 def same_grid(first: Grid, second: Grid) -> bool:
     return first.shape == second.shape and np.allclose(first.affine, second.affine, rtol=1e-5, atol=1e-3)
 
@@ -78,12 +83,18 @@ def resample(volume: Volume, grid: Grid, mode: str = "bilinear") -> Tensor:
     """A volume's voxels on another grid, by the two affines; zero where the volume does not reach."""
     if same_grid(volume.grid, grid):
         return volume.voxels
-    # The second channel measures the weight that came from inside, so that edge voxels keep their brightness.
-    channels = torch.stack([volume.voxels, torch.ones_like(volume.voxels)])
-    image = MetaTensor(channels, affine=torch.from_numpy(volume.grid.affine))
-    resampler = SpatialResample(mode=mode, padding_mode="zeros", dtype=np.float32)
-    voxels, inside = MetaTensor(resampler(image, torch.from_numpy(grid.affine), grid.shape)).as_tensor()
-    return torch.where(inside > 0.25, voxels / inside, 0)
+    motion = torch.from_numpy(np.linalg.solve(volume.grid.affine, grid.affine)[:3]).float()
+    x, y, z = (torch.arange(size)[:, None] * motion[:, axis] for axis, size in enumerate(grid.shape))
+    plane, shape = y[:, None] + x + motion[:, 3], torch.tensor(volume.grid.shape)
+    source, result = volume.voxels.permute(2, 1, 0)[None], blank(grid.shape[::-1])
+    # MONAI's resampler would hold several numbers for every voxel at once.
+    for part in batches(torch.arange(len(z)), plane[..., 0].numel()):
+        indices = plane + z[part, None, None, None]
+        points = (2 * indices + 1) / shape - 1
+        values = F.grid_sample(source.expand(len(part), -1, -1, -1, -1), points, mode, "border", False)
+        share_inside = torch.minimum(indices + 1, shape - indices).clamp_(0, 1).prod(-1)
+        result[part] = torch.where(share_inside > 0.25, values[:, 0], 0)[:, 0]
+    return result.permute(2, 1, 0)
 
 
 def bounding_box(mask: Tensor) -> tuple[slice, ...]:

@@ -1,14 +1,21 @@
 """The fastest way that this machine can run a network."""
 
+import math
 import os
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from .errors import MrsynthError, require_choice
 
 Network = TypeVar("Network", bound=nn.Module)
+
+PIXELS_PER_BATCH = {"cpu": 2**17, "cuda": 2**23}
+"""On a CPU, batches whose features stay in the cache are the fastest."""
+VOXELS_AT_ONCE = 2**26
 
 
 def choose_device(name: str | None = None) -> torch.device:
@@ -39,3 +46,28 @@ def autocast(device: torch.device, precision: str) -> torch.autocast:
 def place(network: Network, device: torch.device | str) -> Network:
     """Move a network to a device, in the channels-last layout that convolutions run fastest in."""
     return network.to(choose_device(str(device)), memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
+def pinned(tensor: Tensor, device: torch.device) -> Tensor:
+    """In memory that CUDA can copy from while the processor goes on."""
+    if device.type != "cuda":
+        return tensor
+    with torch.cuda.device(device):  # a new thread would otherwise open the first GPU
+        return tensor.contiguous().pin_memory()
+
+
+def sent(tensor: Tensor, device: torch.device) -> Tensor:
+    """A tensor of the CPU on a device, without waiting for the work that is queued there."""
+    return pinned(tensor, device).to(device, non_blocking=device.type == "cuda")
+
+
+def batches(indices: Tensor, pixels: int, device: torch.device | None = None) -> Sequence[Tensor]:
+    """Split the indices of slices of `pixels` each into batches of a size that suits the device, or the CPU."""
+    limit = PIXELS_PER_BATCH.get(device.type if device else "cpu", PIXELS_PER_BATCH["cpu"])
+    return indices.split(max(1, limit // pixels))
+
+
+def volume_pool(shapes: Iterable[Sequence[int]]) -> ThreadPoolExecutor:
+    """Threads that work on one volume each: the fewer the larger the volumes, so that memory stays bounded."""
+    largest = max(map(math.prod, shapes), default=1)
+    return ThreadPoolExecutor(max(1, min(torch.get_num_threads(), 4, VOXELS_AT_ONCE // largest)))

@@ -1,7 +1,6 @@
 """The Ignite engine that runs either bundle over scans."""
 
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +8,11 @@ import torch
 from monai.engines import Evaluator
 from monai.inferers import Inferer
 from nibabel.spatialimages import SpatialImage
-from torch import Tensor, nn
+from torch import nn
 
 from .distributed import own_share
 from .errors import MrsynthError, require_choice, unwrapped_errors
+from .hardware import volume_pool
 from .progress import log, progress_bar
 
 Job = dict[str, Any]
@@ -22,18 +22,10 @@ It begins with a `name` and the `outputs` to write, by contrast or by sample num
 Preprocessing leaves the network's input under `image`, the inferer adds `pred`, and postprocessing `results`.
 """
 
-PIXELS_PER_BATCH = {"cpu": 2**17, "cuda": 2**23}
-"""On a CPU, batches whose features stay in the cache are the fastest."""
 
-
-def batches(indices: Tensor, pixels: int, device: torch.device) -> Sequence[Tensor]:
-    """Split the indices of slices of `pixels` each into batches of a size that suits the device."""
-    return indices.split(max(1, PIXELS_PER_BATCH.get(device.type, PIXELS_PER_BATCH["cpu"]) // pixels))
-
-
-def for_each_output(job: Job, make: Callable[[Job, Any], Any]) -> Job:
-    """The job with a result for each of its outputs. Compressing and writing them takes long, so threads share it."""
-    with ThreadPoolExecutor(min(torch.get_num_threads(), 4)) as pool:
+def for_each_output(job: Job, make: Callable[[Job, Any], Any], shape: Sequence[int]) -> Job:
+    """The job with a result of about `shape` for each of its outputs, which threads make and write side by side."""
+    with volume_pool([shape]) as pool:
         return job | {"results": list(pool.map(lambda key: make(job, key), job["outputs"]))}
 
 

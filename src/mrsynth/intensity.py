@@ -32,8 +32,13 @@ def signal_values(volume: Volume, force: bool = False) -> np.ndarray:
 
 def tissue_median(volume: Volume, force: bool = False) -> float:
     """The unit of MR intensity: the median of the voxels above a tenth of the 99th percentile."""
-    values = signal_values(volume, force)
-    return float(np.median(values[values > 0.1 * np.percentile(values, 99)]))
+    return median_of_tissue(signal_values(volume, force))
+
+
+def median_of_tissue(positive: np.ndarray) -> float:
+    """`tissue_median` of some positive values, which it reorders."""
+    least = 0.1 * np.percentile(positive, 99, overwrite_input=True)
+    return float(np.median(positive[positive > least], overwrite_input=True))
 
 
 def check_hounsfield(volume: Volume) -> None:

@@ -5,7 +5,9 @@ MONAI takes seconds to import, so it is imported on the first call.
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import gc
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
@@ -191,7 +193,8 @@ def check(
     data: Location, *, hounsfield: Sequence[str] = ("ct",), force: bool = False, register: bool = True
 ) -> list[Finding]:
     """Read a data set as training would. Returns each subject with its `grids`, `notes` and `problems`."""
-    from .checking import check_data
+    with _without_collection():
+        from .checking import check_data
 
     with unwrapped_errors():
         return check_data(Path(data), hounsfield, force, register)
@@ -234,7 +237,20 @@ def _infer(kind: str, model: Location | None, settings: dict[str, Any], *overlay
 
 
 def _run(kind: str, root: Path, configs: Sequence[str | Path], settings: dict[str, Any], run_id: str = "run") -> Any:
-    from .workflows import run_config
+    with _without_collection():
+        from .workflows import run_config
 
     with unwrapped_errors():
         return run_config(BUNDLES[kind], root, configs, settings, run_id)
+
+
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """Importing MONAI makes a million objects, which the garbage collector would search again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

@@ -9,6 +9,8 @@ from typing import Any
 import nibabel as nib
 import numpy as np
 import torch
+from isal import igzip
+from nibabel.arrayproxy import ArrayProxy
 from nibabel.orientations import apply_orientation, inv_ornt_aff, io_orientation, ornt_transform
 from nibabel.spatialimages import SpatialImage
 from torch import Tensor
@@ -73,11 +75,15 @@ def read_grid(source: Source, part: str = "magnitude") -> Grid:
 def read_volume(source: Source, part: str = "magnitude") -> Volume:
     """Read a volume. NaN and infinity, which some tools write outside the head, become zero."""
     grid = read_grid(source, part)
+    data: Any = grid.stored.dataobj
+    is_unscaled = type(data) is ArrayProxy  # nibabel would scale it in float64, at thrice the memory
     with reading(grid.name):
-        stored = np.asarray(grid.stored.dataobj, dtype=np.float32)
+        stored = np.asarray(data.get_unscaled() if is_unscaled else data)
     upright = apply_orientation(stored.reshape((*stored.shape, 1, 1)[:3]), io_orientation(grid.stored.affine))
     # Files keep the first axis innermost. Copying in that order avoids a slow transpose.
-    voxels = torch.from_numpy(upright.copy(order="F"))
+    voxels = torch.from_numpy(upright.astype(np.float32, order="F"))
+    if is_unscaled and (data.slope, data.inter) != (1, 0):
+        voxels.mul_(float(data.slope)).add_(float(data.inter))
     return Volume(voxels.nan_to_num_(0, 0, 0), grid)
 
 
@@ -120,7 +126,11 @@ def _dicom_origin(grid: Grid) -> Series:
 def write_image(image: nib.Nifti1Image, path: Path) -> SpatialImage:
     """Save an image, and return it as a reference to the file, which holds no voxels in memory."""
     with replacing(path) as partial:
-        nib.save(image, partial)
+        if path.name.lower().endswith(".nii.gz"):  # ISA-L compresses several times faster than zlib
+            with partial.open("wb") as file, igzip.IGzipFile("", "wb", 1, file, mtime=0) as packed:
+                image.to_stream(packed)
+        else:
+            nib.save(image, partial)
     return open_image(path)
 
 

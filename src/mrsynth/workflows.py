@@ -15,6 +15,9 @@ from monai.bundle import ConfigParser, ConfigWorkflow
 from .configs import FORMAT_VERSION, check_bundle, literal, read_config
 from .errors import MrsynthError
 
+AS_BEFORE = {"blend": False}
+"""Later settings whose default would change what an older run makes."""
+
 
 def run_config(
     bundle: str, root: Path, configs: Sequence[str | Path], settings: Mapping[str, Any], run_id: str = "run"
@@ -33,7 +36,8 @@ def run_config(
             raise MrsynthError(f"{paths[-1]} is not a JSON or YAML config ({error}).") from error
         if read_config(root, "metadata.json")["format_version"] < FORMAT_VERSION:
             current = ConfigParser.load_config_files([str(_own(str(config), shipped, shipped)) for config in configs])
-            _add_later_settings(workflow.parser.get(), current)
+            kept = {key: value for key, value in AS_BEFORE.items() if key in current}
+            _add_later_settings(workflow.parser.get(), current | kept)
             workflow.parser["_meta_#format_version"] = FORMAT_VERSION
         for key, value in settings.items():
             try:

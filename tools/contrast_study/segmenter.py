@@ -54,7 +54,7 @@ def trained(subjects: list[Subject], contrast: str, steps: int) -> Segmenter:
     """Half of the patches are centred on tumour."""
     torch.manual_seed(0)
     random, network = np.random.default_rng(0), place(Segmenter(), "cpu")
-    store = Store(subjects, lambda subject: example(subject, subject.scans[contrast]), near=None)
+    store = Store(subjects, lambda subject: example(subject, subject.scans[contrast]))
     tumours = [np.argwhere(both[1, ::2, ::2, ::2]) * 2 for both in store]
 
     def patch(index: int) -> Tensor:

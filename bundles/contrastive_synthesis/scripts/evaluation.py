@@ -16,6 +16,7 @@ from mrsynth.splits import Subject, held_out
 from mrsynth.subjects import find_subjects
 
 from .cases import Predictions, compare, placed, read_prediction, tasks_of
+from .inferer import network_input
 from .preparation import Preparation
 from .report import Report
 from .tasks import Names, Task, parse_names
@@ -72,7 +73,7 @@ class Evaluation(Transform):
         if self.predictions:
             return job
         sources = Examination({name: examination.scans[name] for name in job["sources"]})
-        return job | dict(zip(("image", "placement"), self.preparation.prepare(sources), strict=True))
+        return job | network_input(self.preparation, self.preparation.prepare(sources), [job["target"]])
 
     def __call__(self, data: Job) -> Job:
         subject, examination, target = self.subjects[data["index"]], self._examined(data["index"]), data["target"]

@@ -1,37 +1,83 @@
 """The fast path from a prepared volume to every contrast."""
 
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import torch
+from monai.data import MetaTensor
 from monai.inferers import Inferer
+from monai.utils import convert_to_tensor
+from scipy.ndimage import gaussian_filter1d
 from torch import Tensor
 
-from mrsynth.geometry import bounding_box
-from mrsynth.hardware import autocast
-from mrsynth.inference import batches
+from mrsynth.errors import require_choice
+from mrsynth.geometry import blank, bounding_box
+from mrsynth.hardware import autocast, batches, sent
+from mrsynth.inference import Job
+
+from .preparation import Placement, Preparation
+
+SLAB = 12
+"""Slices that are cropped alike. It is the same on all hardware, since margins change the result."""
+LEVELLING = 2.0
+"""In slices: the standard deviation over which their mean brightness is smoothed."""
+
+
+def network_input(preparation: Preparation, prepared: tuple[Tensor, Placement], wanted: Iterable[str]) -> Job:
+    """A job's `image`, with what the inferer needs to know of it: MONAI Label passes an inferer nothing else."""
+    image, placement = prepared
+    facts = {"wanted": tuple(map(preparation.contrasts.index, wanted)), "is_thin": preparation.is_thin(placement)}
+    return {"image": MetaTensor(image, meta=facts), "placement": placement}
 
 
 class NeighbourInferer(Inferer):
-    """Runs batches of slices with their neighbours. Empty slices and empty margins cost nothing."""
+    """Runs batches of slices with their neighbours. Empty slices and empty margins cost nothing.
 
-    def __init__(self, precision: str = "auto") -> None:
-        self.precision = precision
+    With `blend`, each slab is cropped to its own part of the head, and thin slices are blended: every second one runs
+    mirrored, so that averaging neighbours also averages two views, at no cost.
+    """
+
+    def __init__(self, precision: str = "auto", blend: bool = False) -> None:
+        require_choice("blend", blend, (True, False))
+        self.precision, self.blend = precision, blend
 
     def __call__(self, inputs: Tensor, network: Any, *args: Any, **kwargs: Any) -> Tensor:
-        """Map (batch, contrasts, slices, rows, columns), where missing contrasts are zero, to the same shape."""
-        made = torch.zeros(inputs.shape)
-        for volume, result in zip(inputs.cpu(), made, strict=True):
-            self._fill(result, volume, network)
+        """Map (batch, contrasts, slices, rows, columns), where missing contrasts are zero, to the same shape.
+
+        Of a `network_input`, only the wanted contrasts are filled in. A plain tensor is not blended.
+        """
+        facts = getattr(inputs, "meta", {})
+        wanted, blends = facts.get("wanted", range(inputs.shape[1])), self.blend and facts.get("is_thin", False)
+        device, made = next(network.parameters()).device, blank(inputs.shape)
+        for volume, result in zip(convert_to_tensor(inputs).cpu(), made, strict=True):
+            head = torch.stack([slices.amax(0) > 0 for slices in volume.unbind(1)])
+            for indices, rows, columns in self._parts(head, device, blends):
+                neighbours = indices[:, None] + torch.arange(network.slices) - network.slices // 2
+                image = volume[..., rows, columns][:, neighbours.clamp(0, len(head) - 1)].transpose(0, 1).flatten(1, 2)
+                mirror = [-1] * int(blends and indices[0] % 2)
+                with autocast(device, self.precision):
+                    slices = network(sent(image, device).flip(mirror)).flip(mirror).cpu()
+                for contrast in wanted:
+                    result[contrast, indices, rows, columns] = slices[:, contrast]
+            for contrast in wanted if blends else ():
+                blend_(result[contrast], head)
         return made
 
-    def _fill(self, result: Tensor, volume: Tensor, network: Any) -> None:
-        device = next(network.parameters()).device
-        occupied = volume.amax(0) > 0
-        _, rows, columns = bounding_box(occupied)
-        volume, result = volume[..., rows, columns], result[..., rows, columns]
-        offsets = torch.arange(network.slices) - network.slices // 2
-        for indices in batches(occupied.any((1, 2)).nonzero()[:, 0], volume[0, 0].numel(), device):
-            neighbours = (indices[:, None] + offsets).clamp(0, volume.shape[1] - 1)
-            image = volume[:, neighbours].transpose(0, 1).flatten(1, 2)
-            with autocast(device, self.precision):
-                result[:, indices] = network(image.to(device)).transpose(0, 1).cpu()
+    def _parts(self, head: Tensor, device: torch.device, blends: bool) -> Iterator[tuple[Tensor, slice, slice]]:
+        """Each batch's slices, which for blending are all even or all odd, and their crop."""
+        for slab in head.any((1, 2)).nonzero()[:, 0].split(SLAB if self.blend else len(head)):
+            _, rows, columns = bounding_box(head[slab])
+            for alike in (slab[slab % 2 == 0], slab[slab % 2 == 1]) if blends else (slab,):
+                for indices in filter(len, batches(alike, head[0, rows, columns].numel(), device)):
+                    yield indices, rows, columns
+
+
+def blend_(stack: Tensor, head: Tensor) -> None:
+    """Average (slices, rows, columns) across slices by 1:2:1 inside the head, and level their mean brightness."""
+    flow = stack.diff(dim=0).masked_fill_(~(head[1:] & head[:-1]), 0)
+    stack[:-1].add_(flow, alpha=0.25)
+    stack[1:].sub_(flow, alpha=0.25)
+    sums, areas = stack.sum((1, 2)).numpy(), head.numpy().sum((1, 2)) + 1e-6
+    smooth = gaussian_filter1d(sums, LEVELLING) / gaussian_filter1d(areas, LEVELLING)
+    for image, inside, shift in zip(stack, head, smooth - sums / areas, strict=True):
+        image.add_(inside, alpha=shift)

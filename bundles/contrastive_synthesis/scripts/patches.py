@@ -14,8 +14,8 @@ from mrsynth.errors import MrsynthError, require_number
 from mrsynth.geometry import Slicing
 from mrsynth.records import TrainingRecord
 from mrsynth.splits import Subject
+from mrsynth.training.cache import Cache, Notes, cache_folder, content_of
 from mrsynth.training.stage import Batch
-from mrsynth.training.store import Store
 from mrsynth.volumes import read_grid
 
 from .preparation import Preparation
@@ -44,6 +44,7 @@ class Patches:
         patch_size: int,
         slices: int,
         variety: float = 0.0,
+        cache_dir: str | None = None,
     ) -> None:
         require_number("batch_size", batch_size, 2, whole=True)
         require_number("patch_size", patch_size, 16, whole=True)
@@ -51,10 +52,8 @@ class Patches:
         self.data = [subject for subject in data if subject.problem or task.can_train_on(subject)]
         if not self.data and any(subject.split == "train" for subject in data):
             raise MrsynthError("No subjects found that have both the sources and a target. Choose other contrasts.")
-        self.task, self.preparation, self.scratch = task, preparation, Path(str(scratch))
+        self.task, self.preparation, self.folder = task, preparation, cache_folder(cache_dir, scratch)
         self.batch_size, self.size, self.slices, self.variety = batch_size, patch_size, slices, variety
-        self.fingerprints: list[str] = []
-        self.stripped: list[bool] = []
 
     def __len__(self) -> int:
         return len(self.data)
@@ -68,17 +67,13 @@ class Patches:
         }
 
     def record(self) -> TrainingRecord:
-        return TrainingRecord.of(self.data, self.fingerprints, sum(self.stripped) >= 0.9 * len(self.data))
+        notes = self.store.notes
+        fingerprints = (mark for note in notes for mark in note["fingerprints"])
+        return TrainingRecord.of(self.data, fingerprints, sum(note["stripped"] for note in notes) >= 0.9 * len(notes))
 
     @cached_property
-    def store(self) -> Store:
-        return Store(self.data, self._prepare, self.scratch)
-
-    @cached_property
-    def isotropic(self) -> list[bool]:
-        """Only scans with thin slices show the other planes sharply."""
-        spacings = (read_grid(next(iter(self._scans(subject).values()))).spacing for subject in self.data)
-        return [bool(spacing.max() < 1.5 * self.preparation.pixel) for spacing in spacings]
+    def store(self) -> Cache:
+        return Cache(self.data, self._describe, self._prepare, self.folder)
 
     def draw(self, seed: int) -> Batch:
         """`image` is (batch, contrasts, slices, size, size); `given` and `wanted` are (batch, contrasts)."""
@@ -91,11 +86,18 @@ class Patches:
     def _scans(self, subject: Subject) -> dict[str, Path]:
         return _finest_first(subject.pick(name for name in subject.scans if name in self.task.contrasts))
 
-    def _prepare(self, subject: Subject) -> Tensor:
+    def _describe(self, subject: Subject) -> object:
+        scans = [(name, content_of(path)) for name, path in self._scans(subject).items()]
+        return type(self.preparation), vars(self.preparation), scans
+
+    def _prepare(self, subject: Subject) -> tuple[Tensor, Notes]:
         examination = self.preparation.examine(self._scans(subject))
-        self.fingerprints.extend(scan.fingerprint for scan in examination.scans.values())
-        self.stripped.append(examination.is_stripped)
-        return self.preparation.prepare(examination)[0].half()
+        image, placement = self.preparation.prepare(examination)
+        return image.half(), {
+            "fingerprints": [scan.fingerprint for scan in examination.scans.values()],
+            "stripped": examination.is_stripped,
+            "isotropic": self.preparation.is_thin(placement),  # only these show the other planes sharply
+        }
 
     def _roles(self, subject: Subject, random: np.random.Generator) -> list[list[bool]]:
         given = self.task.possible_sources(subject.scans)
@@ -106,10 +108,10 @@ class Patches:
         return [[name in names for name in self.task.contrasts] for names in (given, wanted)]
 
     def _patch(self, index: int, random: np.random.Generator) -> np.ndarray:
-        volume, gap = self.store[index], 1
-        if self.isotropic[index] and random.random() < self.variety:
+        volume, isotropic, gap = self.store[index], self.store.notes[index]["isotropic"], 1
+        if isotropic and random.random() < self.variety:
             volume = np.moveaxis(volume, random.integers(2, 4), 1)
-        if self.isotropic[index] and random.random() < self.variety:
+        if isotropic and random.random() < self.variety:
             gap = int(random.integers(2, 6))
         # Of a few random voxels, the patch is centred on the first that every scan covers, or most do.
         centres = random.integers(volume.shape[1:], size=(16, 3))

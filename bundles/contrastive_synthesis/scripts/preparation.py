@@ -1,8 +1,8 @@
 """From a subject's files to the aligned, normalised slices that the network sees, in training and inference alike."""
 
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 import torch
@@ -11,8 +11,9 @@ from torch import Tensor
 
 from mrsynth.errors import MrsynthError, require_choice, require_number
 from mrsynth.examination import Examination, Scan
-from mrsynth.geometry import Slicing, bounding_box, resample, resize
-from mrsynth.intensity import AIR, tissue_median
+from mrsynth.geometry import Slicing, blank, bounding_box, resample, resize
+from mrsynth.hardware import batches, volume_pool
+from mrsynth.intensity import AIR, median_of_tissue
 from mrsynth.records import TrainingRecord
 from mrsynth.volumes import Grid, Source, Volume
 
@@ -33,6 +34,15 @@ class Placement:
     box: tuple[slice, ...]
     head: Tensor
     brain_extracted: bool
+
+
+@dataclass(frozen=True)
+class _Stack:
+    """A scan's slices on the common grid, where they have signal, and the intensity that becomes 1."""
+
+    voxels: Tensor
+    signal: Tensor
+    unit: float
 
 
 class Preparation:
@@ -67,38 +77,46 @@ class Preparation:
         scans = examination.scans
         slicing = Slicing.of(grid or next(iter(scans.values())).volume.grid, self.plane)
         brain = examination.brain(slicing.grid) if self.strips and examination.has_skull else None
-        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-            stacks = list(pool.map(lambda name: self._stack(name, scans[name], slicing, brain), scans))
-        occupied = torch.stack([stack > 0 for stack in stacks]).any(0)
-        box = bounding_box(occupied)
-        size = self._working_size(slicing, occupied[box].shape[1:])
-        image = torch.zeros(len(self.contrasts), len(occupied[box]), *size)
-        head = torch.zeros_like(occupied[box])
-        for name, stack in zip(scans, stacks, strict=True):
-            inside = _filled(stack[box] > 0)
-            image[self.contrasts.index(name)] = resize(stack[box], size).clamp(min=FLOOR)
-            image[self.contrasts.index(name)] *= resize(inside.float(), size) > 0.25
-            head |= inside
+        with volume_pool([slicing.grid.shape]) as pool:
+            stacks = dict(pool.map(lambda name: (name, self._stack(name, scans[name], slicing, brain)), scans))
+        box = bounding_box(reduce(Tensor.logical_or, (stack.signal for stack in stacks.values())))
+        head = torch.zeros([part.stop - part.start for part in box], dtype=torch.bool)
+        size = self._working_size(slicing, head.shape[1:])
+        image = blank([len(self.contrasts), len(head), *size])
+        for part in batches(torch.arange(len(head)), head[0].numel()):
+            for name, stack in stacks.items():
+                signal = stack.signal[box][part]
+                inside, slices = _filled(signal), stack.voxels[box][part].div_(stack.unit).mul_(signal)
+                kept = resize(inside.float(), size) > 0.25
+                image[self.contrasts.index(name), part] = resize(slices, size).clamp_(min=FLOOR).mul_(kept)
+                head[part] |= inside
         return image, Placement(slicing, box, head, brain is not None)
+
+    def is_thin(self, placement: Placement) -> bool:
+        """Whether the slices are about as thin as the model's pixels are wide."""
+        return bool(placement.slicing.spacing.max() < 1.5 * self.pixel)
 
     def restore(self, name: str, stack: Tensor, placement: Placement) -> Volume:
         """One synthetic contrast (slices, rows, columns) on the first scan's grid, with CT in HU."""
-        whole = torch.zeros(placement.slicing.shape.tolist())
-        whole[placement.box] = resize(stack, placement.head.shape[1:]).clamp(min=0) * placement.head
-        return placement.slicing.unstack(AIR * (1 - whole) if name in self.hounsfield else whole)
+        whole, head = blank(placement.slicing.shape.tolist()), placement.head
+        for part in batches(torch.arange(len(head)), head[0].numel()):
+            whole[placement.box][part] = resize(stack[part], head.shape[1:]).clamp_(min=0).mul_(head[part])
+        return placement.slicing.unstack(whole.sub_(1).mul_(-AIR) if name in self.hounsfield else whole)
 
-    def _stack(self, name: str, scan: Scan, slicing: Slicing, brain: Tensor | None) -> Tensor:
-        volume = Volume(scan.volume.voxels / scan.look.unit, scan.volume.grid)
-        if name in self.hounsfield:
-            volume.voxels.clamp_(min=FLOOR)  # air is data, so none of it is background
-        voxels = resample(volume, slicing.grid)
-        if brain is not None and voxels.mul_(brain).any() and name not in self.hounsfield:
-            voxels /= tissue_median(Volume(voxels, slicing.grid), force=True)
-        stack = slicing.stack(voxels)
-        # This also clears negative values, and the rounding that resampling spills into the background.
-        if not torch.threshold_(stack, FLOOR / 2, 0).any():
+    def _stack(self, name: str, scan: Scan, slicing: Slicing, brain: Tensor | None) -> _Stack:
+        volume, unit = scan.volume, scan.look.unit
+        if name in self.hounsfield:  # air is data, so none of it is background
+            volume = Volume(volume.voxels.clamp(min=FLOOR * unit), volume.grid)
+        voxels = resample(volume, slicing.grid).permute(slicing.order)
+        # This also leaves out negative values, and the rounding that resampling spills into the background.
+        signal = voxels > FLOOR / 2 * unit
+        if brain is not None:
+            signal &= brain.permute(slicing.order)
+        if not signal.numpy().any():
             raise MrsynthError(f"{volume.grid.name} does not overlap {slicing.grid.name}. Leave out --no-register.")
-        return stack
+        if brain is not None and name not in self.hounsfield:
+            unit = median_of_tissue(voxels.numpy()[signal.numpy()])
+        return _Stack(voxels, signal, unit)
 
     def _working_size(self, slicing: Slicing, size: Sequence[int]) -> tuple[int, ...]:
         zoom = slicing.spacing[1:] / self.pixel

@@ -12,6 +12,7 @@ from mrsynth.label import requests
 from mrsynth.progress import log
 from mrsynth.volumes import delivered, read_grid, synthetic_image
 
+from .inferer import network_input
 from .planning import plan, subject_job
 from .preparation import Preparation
 from .tasks import Task, parse_names
@@ -45,7 +46,8 @@ class Prepared(Transform):
         if placement.brain_extracted:
             log.info("Removed the skull from %s, since the model never saw one.", placement.slicing.grid.name)
         steps = {"registered_mm": examination.moved, "brain_extracted": placement.brain_extracted}
-        return data | {"image": image, "placement": placement, "made": {"sources": list(examination.scans), **steps}}
+        prepared = network_input(self.preparation, (image, placement), data.get("outputs", self.preparation.contrasts))
+        return data | prepared | {"made": {"sources": list(examination.scans), **steps}}
 
 
 class Restored(Transform):
@@ -55,7 +57,7 @@ class Restored(Transform):
         self.preparation, self.model, self.format = preparation, model, format
 
     def __call__(self, data: Job) -> Job:
-        return requests.answered(for_each_output(data, self._image))
+        return requests.answered(for_each_output(data, self._image, data["placement"].slicing.grid.shape))
 
     def _image(self, data: Job, name: str) -> SpatialImage:
         stack = data["pred"][self.preparation.contrasts.index(name)]

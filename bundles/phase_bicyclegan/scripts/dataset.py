@@ -107,7 +107,7 @@ class KspaceDataset(Dataset[dict[str, Any]]):
                 raise MrsynthError(f"No subjects found in the {split} split of {magnitude or dataset_dir}.")
         sources = [(name.as_posix() * is_folder, source) for name, source in found.items()]
         self.scans: dict[int, _Facts] = {}
-        self.store = Store(range(len(sources)), lambda index: self._prepare(index, *sources[index]), near=None)
+        self.store = Store(range(len(sources)), lambda index: self._prepare(index, *sources[index]))
         self.items = [(scan, index) for scan in range(len(sources)) for index in self.scans[scan].slices]
 
     def set_epoch(self, epoch: int) -> None:

@@ -7,8 +7,7 @@ from monai.inferers import Inferer
 from monai.utils import convert_to_tensor
 from torch import Tensor
 
-from mrsynth.hardware import autocast
-from mrsynth.inference import batches
+from mrsynth.hardware import autocast, batches, sent
 
 
 class SampleInferer(Inferer):
@@ -30,6 +29,6 @@ class SampleInferer(Inferer):
         for (volume,), field in zip(inputs.cpu(), fields, strict=True):
             for indices in batches(volume.any((1, 2)).nonzero()[:, 0], volume[0].numel(), device):
                 with autocast(device, self.precision):
-                    drawn = network.draw(volume[indices, None].to(device), codes.expand(len(indices), -1, -1))
+                    drawn = network.draw(sent(volume[indices, None], device), codes.expand(len(indices), -1, -1))
                 field[:, indices] = drawn.transpose(0, 1).cpu()
         return fields

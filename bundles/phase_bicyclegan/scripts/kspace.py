@@ -58,7 +58,7 @@ class Receiver:
 
     def noise(self, scan: Scan) -> float:
         """In units of the scan's peak."""
-        return float(scan.magnitude[scan.magnitude > TISSUE].mean()) / self.snr
+        return float(scan.magnitude.numpy()[(scan.magnitude > TISSUE).numpy()].mean()) / self.snr
 
 
 class Acquired(Transform):
@@ -87,7 +87,8 @@ class Acquired(Transform):
             self.warned = True
             found = " and ".join(name.removeprefix("looked_").replace("_", "-") for name in signs if signs[name])
             log.warning("%s looks %s, which flatters a reconstructor. Each file records this.", data["name"], found)
-        return for_each_output(data | {"signs": signs, "noise": scan.peak * self.receiver.noise(scan)}, self._acquire)
+        facts = {"signs": signs, "noise": scan.peak * self.receiver.noise(scan)}
+        return for_each_output(data | facts, self._acquire, scan.magnitude.shape)
 
     def _acquire(self, data: Job, key: int | str) -> Acquisition | Path:
         scan, path = data["scan"], data["outputs"][key]

@@ -15,6 +15,7 @@ from mrsynth.kspace.raw import RawPart
 from mrsynth.names import magnitude_names, stem
 from mrsynth.phase_units import echo_time
 from mrsynth.splits import Subject, assign_splits
+from mrsynth.training.cache import content_of
 from mrsynth.volumes import Source, read_grid
 
 
@@ -36,6 +37,13 @@ class Pair(Subject):
             return self.raw.read()
         magnitude, phase = self.pick(["magnitude", "phase"]).values()
         return magnitude, phase
+
+    def content(self) -> object:
+        """Changes with the scans. Raw files are too large to hash, and any write changes a file's `ctime`."""
+        if self.raw:
+            status = self.raw.path.stat()
+            return self.raw, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+        return [content_of(path, part) for part, path in self.pick(["magnitude", "phase"]).items()]
 
     def longer_side(self, plane: str | None) -> int:
         """Of a slice, in pixels."""

@@ -46,7 +46,7 @@ class Scan:
     def read(cls, source: Source, plane: str | None, force: bool = False) -> Self:
         volume = read_volume(source)
         slicing = Slicing.of(volume.grid, plane)
-        peak = float(np.percentile(signal_values(volume, force), 99))
+        peak = float(np.percentile(signal_values(volume, force), 99, overwrite_input=True))
         mark = fingerprint(volume)
         return cls(slicing.stack(volume.voxels).div_(peak).clamp_(min=0), slicing, peak, mark)
 

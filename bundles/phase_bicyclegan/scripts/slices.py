@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,8 +14,8 @@ from mrsynth.errors import MrsynthError, require_number
 from mrsynth.physics import noise_level, steps, wrap
 from mrsynth.progress import log
 from mrsynth.records import TrainingRecord
+from mrsynth.training.cache import Cache, Notes, cache_folder
 from mrsynth.training.stage import Batch
-from mrsynth.training.store import Store
 
 from .pairs import Pair
 from .preparation import TISSUE, Scan
@@ -38,13 +37,19 @@ class Slices:
     """Draws each person equally often, however many runs and echoes were acquired of them."""
 
     def __init__(
-        self, data: Sequence[Pair], matrix: int, plane: str | None, scratch: str, batch_size: int, force: bool = False
+        self,
+        data: Sequence[Pair],
+        matrix: int,
+        plane: str | None,
+        scratch: str,
+        batch_size: int,
+        force: bool = False,
+        cache_dir: str | None = None,
     ) -> None:
         require_number("matrix", matrix, 64, 1024, whole=True)
         require_number("batch_size", batch_size, 1, whole=True)
         self.data, self.matrix, self.plane = data, matrix, plane
-        self.scratch, self.batch_size = Path(str(scratch)), batch_size
-        self.force, self.fingerprints = force, list[str]()
+        self.folder, self.batch_size, self.force = cache_folder(cache_dir, scratch), batch_size, force
 
     def __len__(self) -> int:
         return len({pair.person for pair in self.data})
@@ -56,19 +61,20 @@ class Slices:
         return {"matrix": self.matrix, "trained_echo_times": sorted(set(times)), "usual_echo_time": usual}
 
     def record(self) -> TrainingRecord:
-        return TrainingRecord.of(self.data, self.fingerprints)
+        return TrainingRecord.of(self.data, (note["fingerprint"] for note in self.store.notes))
 
     @cached_property
-    def store(self) -> Store:
-        return Store(self.data, self._prepare, self.scratch)
+    def store(self) -> Cache:
+        settings = self.matrix, self.plane, self.force
+        return Cache(self.data, lambda pair: (settings, pair.content()), self._prepare, self.folder)
 
     @cached_property
-    def people(self) -> list[list[np.ndarray]]:
-        """Each person's volumes that have a slice to learn from."""
+    def people(self) -> list[list[int]]:
+        """The places in the store of each person's volumes that have a slice to learn from."""
         people = defaultdict(list)
-        for pair, slices in zip(self.data, self.store, strict=True):
-            if len(slices):
-                people[pair.person].append(slices)
+        for index, pair in enumerate(self.data):
+            if len(self.store[index]):
+                people[pair.person].append(index)
         if not people:
             raise MrsynthError(f"{self.data[0].name} and its like show no phase in tissue, only noise.")
         if unused := sum(not len(slices) for slices in self.store):
@@ -80,17 +86,17 @@ class Slices:
         random = np.random.default_rng(seed)
         slices = []
         for index in random.integers(len(self.people), size=self.batch_size):
-            volume = self.people[index][random.integers(len(self.people[index]))]
+            volume = self.store[self.people[index][random.integers(len(self.people[index]))]]
             slices.append(volume[random.integers(len(volume))])
         magnitude, phase, weight = torch.from_numpy(np.stack(slices)).float().split(1, 1)
         noise = torch.tensor([noise_level(image, image > TISSUE) for image in magnitude])
         return {"magnitude": magnitude, "phase": phase, "weight": weight, "noise": noise.view(-1, 1, 1, 1)}
 
-    def _prepare(self, pair: Pair) -> Tensor:
+    def _prepare(self, pair: Pair) -> tuple[Tensor, Notes]:
         magnitude, phase = pair.sources()
         scan = Scan.read(magnitude, self.plane, self.force)
-        self.fingerprints.append(scan.fingerprint)
         slices = scan.example(*scan.read_phase(phase), self.matrix)
         tissue = slices[:, 2:] > 0.5
         typical_step = torch.where(tissue, wrap(steps(slices[:, 1:2])).abs(), torch.nan).flatten(1).nanmedian(1).values
-        return slices[(tissue.float().mean((1, 2, 3)) > 0.02) & (typical_step < MAX_STEP)].half()
+        usable = (tissue.float().mean((1, 2, 3)) > 0.02) & (typical_step < MAX_STEP)
+        return slices[usable].half(), {"fingerprint": scan.fingerprint}

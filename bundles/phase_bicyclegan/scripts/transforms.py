@@ -7,7 +7,8 @@ from nibabel.spatialimages import SpatialImage
 from torch import Tensor, nn
 
 from mrsynth.errors import MrsynthError, require_choice, require_number
-from mrsynth.inference import Job, batches, for_each_output
+from mrsynth.hardware import batches
+from mrsynth.inference import Job, for_each_output
 from mrsynth.label import requests
 from mrsynth.seeds import random_stream
 from mrsynth.volumes import delivered, synthetic_image
@@ -90,7 +91,7 @@ class Restored(Transform):
         self.sampler, self.format = sampler, format
 
     def __call__(self, data: Job) -> Job:
-        return requests.answered(for_each_output(data, self._image))
+        return requests.answered(for_each_output(data, self._image, data["scan"].magnitude.shape))
 
     def _image(self, data: Job, key: int | str) -> SpatialImage:
         volume = data["scan"].slicing.unstack(self.sampler.phase(data, key))

@@ -1,8 +1,8 @@
 """What a scan looks like, from a few of its slices; and its brain, from all of them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, reduce
 from pathlib import Path
 
 import numpy as np
@@ -13,8 +13,7 @@ from skimage.filters import threshold_otsu
 from torch import Tensor
 
 from ..geometry import Slicing, resize
-from ..hardware import place
-from ..inference import batches
+from ..hardware import batches, place
 from ..volumes import Volume
 from ..weights import read_tensors
 from .network import CLASSES, PIXEL, BrainFinder
@@ -71,7 +70,8 @@ def brain_probability(volume: Volume, look: Look) -> Volume:
     """The mean verdict of the three planes, or of those that the scan is wide enough to show."""
     extent = volume.grid.spacing * volume.grid.shape
     shape = np.rint(extent / PIXEL).clip(1).astype(int)
-    small = F.adaptive_avg_pool3d(volume.voxels[None], np.minimum(shape, volume.grid.shape).tolist())
+    as_stored, pooled = volume.voxels.permute(2, 1, 0)[None], np.minimum(shape, volume.grid.shape)[::-1]
+    small = F.adaptive_avg_pool3d(as_stored, pooled.tolist()).permute(0, 3, 2, 1)
     small = F.interpolate(small[None], shape.tolist(), mode="trilinear")[0, 0]
     if look.floor:  # the network knows only quiet backgrounds
         small = torch.from_numpy(ndimage.gaussian_filter(small.numpy(), 0.7)) - 1.5 * look.floor
@@ -79,19 +79,20 @@ def brain_probability(volume: Volume, look: Look) -> Volume:
     axes = [axis for axis in range(3) if np.delete(extent, axis).min() > 80] or [Slicing.of(volume.grid).axis]
     outside = torch.stack([_probabilities(small.movedim(axis, 0))[:, 0].movedim(0, axis) for axis in axes]).mean(0)
     smooth = torch.from_numpy(ndimage.gaussian_filter(outside.numpy(), 1))  # the planes disagree in thin strands
-    return Volume(F.interpolate(1 - smooth[None, None], volume.grid.shape, mode="trilinear")[0, 0], volume.grid)
+    inside = F.interpolate(1 - smooth.permute(2, 1, 0)[None, None], volume.grid.shape[::-1], mode="trilinear")
+    return Volume(inside[0, 0].permute(2, 1, 0), volume.grid)
 
 
-def brain_mask(probabilities: Sequence[Tensor]) -> Tensor:
-    """The largest piece that scans on one grid agree on. Each has a say wherever it reaches."""
-    stacked = torch.stack(list(probabilities))
-    pieces, _ = ndimage.label((stacked.sum(0) > 0.5 * (stacked > 0).sum(0)).numpy())
-    return torch.from_numpy(pieces == 1 + np.bincount(pieces.ravel(), minlength=2)[1:].argmax())
+def brain_mask(probabilities: Iterable[Tensor]) -> Tensor:
+    """The largest piece that scans on one grid agree on. Each has a say wherever it reaches, and is used up."""
+    agreed = reduce(Tensor.add_, (each.sub_(0.5).masked_fill_(each == -0.5, 0) for each in probabilities)) > 0
+    pieces, _ = ndimage.label(agreed.numpy().T)
+    return torch.from_numpy((pieces == 1 + np.bincount(pieces[pieces > 0], minlength=2)[1:].argmax()).T)
 
 
 @torch.no_grad()
 def _probabilities(slices: Tensor) -> Tensor:
-    parts = batches(torch.arange(len(slices)), slices[0].numel(), slices.device)
+    parts = batches(torch.arange(len(slices)), slices[0].numel())
     return torch.cat([_network()(slices[part]).softmax(1) for part in parts])
 
 

@@ -1,5 +1,7 @@
 """The command line: it parses arguments and calls the Python verbs."""
 
+import atexit
+import gc
 import logging
 import sys
 
@@ -28,6 +30,7 @@ app.add_typer(judging.evaluate, name="evaluate")
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # spares the exit a last search of every object
     logging.basicConfig(format="%(message)s")
     logging.getLogger("mrsynth").setLevel(logging.INFO)
     try:

@@ -46,7 +46,9 @@ def first_header(folder: Path, uid: str) -> Any:
 def state_of(folder: Path) -> tuple[Path, int]:
     """A key for the caches, which changes with any of a folder's files."""
     files = sorted((path.name, path.stat()) for path in folder.iterdir() if path.is_file())
-    return folder.resolve(), hash(tuple((name, stat.st_size, stat.st_mtime_ns) for name, stat in files))
+    return folder.resolve(), hash(
+        tuple((name, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for name, stat in files)
+    )
 
 
 @lru_cache(maxsize=4)

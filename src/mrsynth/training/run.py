@@ -20,8 +20,18 @@ from ..files import refuse_existing, replacing, write_json, write_text
 from ..progress import log
 from ..records import TrainingRecord
 from ..weights import read_tensors, weights_path
+from .cache import OWN_FOLDER
 
-LOCAL_SETTINGS = ("bundle_root", "dataset_dir", "output_dir", "device", "resume", "overwrite", "pretrained")
+LOCAL_SETTINGS = (
+    "bundle_root",
+    "dataset_dir",
+    "output_dir",
+    "cache_dir",
+    "pretrained",
+    "device",
+    "resume",
+    "overwrite",
+)
 """These belong to one command on one machine, so a run does not keep them."""
 COMMANDS = ("imports", "initialize", "training")
 """Overlays extend these for one way of launching."""
@@ -35,7 +45,7 @@ class Run:
         require_choice("overwrite", overwrite, (True, False))
         self.origin, self.folder = Path(str(bundle_root)), Path(str(output_dir))
         self.shared, self.resume, self.overwrite = shared, resume, overwrite
-        self.checkpoint_path = self.folder / "checkpoint.pt"
+        self.checkpoint_path, self.is_finished = self.folder / "checkpoint.pt", False
 
     def claim(self) -> None:
         """Make sure, before any work, that no earlier result is in the way."""
@@ -61,6 +71,11 @@ class Run:
     def keep(self, checkpoint: dict[str, Any]) -> None:
         _save(checkpoint, self.checkpoint_path)
 
+    def drop_cache(self) -> None:
+        """It holds the scans, so it stays only for a checkpoint. After an error, other ranks may still be using it."""
+        if not self.checkpoint_path.exists() and (self.is_finished or distributed.ranks() == 1):
+            shutil.rmtree(self.folder / OWN_FOLDER, ignore_errors=True)
+
     def finish(
         self, networks: Mapping[str, nn.Module], facts: dict[str, Any], summary: dict[str, Any], record: TrainingRecord
     ) -> None:
@@ -78,6 +93,7 @@ class Run:
             weights = {key: value.cpu().contiguous() for key, value in network.state_dict().items()}
             _save(weights, weights_path(self.folder, name))
         self.checkpoint_path.unlink(missing_ok=True)
+        self.is_finished = True
         log.info("The trained bundle is in %s", self.folder)
 
     def _configs(self, facts: dict[str, Any], summary: dict[str, Any]) -> dict[str, Any]:

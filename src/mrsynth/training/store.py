@@ -1,8 +1,7 @@
-"""Prepared scans on disk, so that training neither decompresses nor holds them all in memory."""
+"""Prepared scans that need not outlive the process."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from tempfile import TemporaryFile
 from typing import TypeVar
 
@@ -14,35 +13,37 @@ from ..errors import MrsynthError
 from ..progress import progress_bar
 
 Item = TypeVar("Item")
+Prepared = TypeVar("Prepared")
+
+
+def prepare_each(items: Sequence[Item], prepare: Callable[[Item], Prepared]) -> Iterator[Prepared]:
+    """A few at a time, in order. Items that cannot be prepared are all named in one error, at the end."""
+
+    def attempt(item: Item) -> Prepared | None:
+        try:
+            return prepare(item)
+        except MrsynthError as error:
+            problems.append(str(error))
+            return None
+
+    problems, workers = list[str](), min(torch.get_num_threads(), 8)
+    with ThreadPoolExecutor(workers) as pool, progress_bar() as bar:
+        for start in bar.track(range(0, len(items), workers), description="Reading scans"):
+            yield from (done for done in pool.map(attempt, items[start : start + workers]) if done is not None)
+    if problems:
+        raise MrsynthError("\n".join(sorted(problems)))
 
 
 class Store(list[np.ndarray]):
-    """One array for each item, mapped from a nameless file that vanishes with the process.
+    """One array for each item, mapped from a nameless file that vanishes with the process."""
 
-    Items that cannot be prepared are all named in one error. `near` picks the disk, since the system's temporary
-    folder is often small, or in memory.
-    """
-
-    def __init__(self, items: Sequence[Item], prepare: Callable[[Item], Tensor], near: Path | None) -> None:
-        layouts, problems = [], []
-
-        def attempt(item: Item) -> Tensor:
-            try:
-                return prepare(item)
-            except MrsynthError as error:
-                problems.append(str(error))
-                return torch.empty(0)
-
-        folder = near and next(folder for folder in (near.absolute(), *near.absolute().parents) if folder.is_dir())
-        workers = min(torch.get_num_threads(), 8)
-        with TemporaryFile(dir=folder) as file, ThreadPoolExecutor(workers) as pool, progress_bar() as bar:
-            for start in bar.track(range(0, len(items), workers), description="Reading scans"):
-                for prepared in pool.map(attempt, items[start : start + workers]):
-                    array = prepared.numpy()
-                    layouts.append((array.shape, array.dtype, file.tell()))
-                    file.write(array.tobytes())
-            if problems:
-                raise MrsynthError("\n".join(sorted(problems)))
+    def __init__(self, items: Sequence[Item], prepare: Callable[[Item], Tensor]) -> None:
+        layouts = []
+        with TemporaryFile() as file:
+            for prepared in prepare_each(items, prepare):
+                array = prepared.numpy()
+                layouts.append((array.shape, array.dtype, file.tell()))
+                file.write(array.tobytes())
             file.write(b"\0")  # an empty file cannot be mapped
             file.flush()
             mapped = np.memmap(file, mode="r")

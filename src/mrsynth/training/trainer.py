@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -15,19 +15,20 @@ from torch.nn.parallel import DistributedDataParallel
 
 from .. import distributed
 from ..errors import MrsynthError, require_number
-from ..hardware import autocast
+from ..hardware import autocast, sent
 from ..progress import log, progress_bar
 from ..records import TrainingRecord
 from ..seeds import derive_seed
 from ..weights import model_id
 from .board import Board
+from .feed import feed
 from .interrupts import deferred_interrupts
 from .run import Run
 from .schedule import Schedule, rate_factor
 from .stage import Batch, Batches, Method
 
 VALIDATION_BATCHES = 8
-CHECK_EVERY = 10
+CHECK_EVERY = 50
 """Steps between looks at the loss. Each look waits for the GPU."""
 
 
@@ -61,13 +62,21 @@ class StagedTrainer(Trainer):
         self.origin, self.is_writer = pretrained and Path(str(pretrained)), distributed.rank() == 0
         self.board = Board(run.folder / "logs")
         self.history: list[dict[str, Tensor]] = []
-        super().__init__(device, sys.maxsize, self._batches(), epoch_length, decollate=False)
+        self.batches = self._batches()
+        super().__init__(device, sys.maxsize, self.batches, epoch_length, decollate=False)
         self.autocast = autocast(self.state.device, precision)
         self.logger.disabled = True  # Ignite would print each error a second time.
         self.add_event_handler(Events.EPOCH_COMPLETED, self._close_epoch)
         self._register_handlers(train_handlers or [])
 
     def run(self) -> None:  # type: ignore[override]
+        try:
+            self._train()
+        finally:
+            self.batches.close()
+            self.output.drop_cache()
+
+    def _train(self) -> None:
         checkpoint = self.output.checkpoint()
         if self.origin:
             self.method.start_from(self.origin)
@@ -84,6 +93,8 @@ class StagedTrainer(Trainer):
             self.bar.add_task("Training", total=1)
             super().run()
             self._check_finite()
+            self.batches.close()
+            distributed.wait_for_all()  # to be done with the cache
             if self.is_writer:
                 self._finish()
 
@@ -95,15 +106,14 @@ class StagedTrainer(Trainer):
             record = record.joined(TrainingRecord.read(self.origin))
         self.output.finish(self.method.products(), self.dataset.facts(), summary, record)
 
-    def _seed(self, use: str) -> int:
-        return derive_seed(self.seed, use, self.step, *filter(None, [distributed.rank()]))
+    def _seed(self, use: str, step: int) -> int:
+        return derive_seed(self.seed, use, step, *filter(None, [distributed.rank()]))
 
-    def _batches(self) -> Iterator[Batch]:
-        while True:
-            yield self.dataset.draw(self._seed("batch"))
+    def _batches(self) -> Generator[Batch, None, None]:
+        yield from feed(lambda step: self.dataset.draw(self._seed("batch", step)), self.step, self.state.device)
 
     def _on_device(self, batch: Batch) -> Batch:
-        return {key: value.to(self.state.device) for key, value in batch.items()}
+        return {key: sent(value, self.state.device) for key, value in batch.items()}
 
     def _losses(self, method: torch.nn.Module, batch: Batch, seed: int) -> dict[str, Tensor]:
         torch.manual_seed(seed)
@@ -113,7 +123,7 @@ class StagedTrainer(Trainer):
     def _iteration(self, engine: Any, batchdata: Batch) -> dict[str, Tensor]:
         stage = self.stages[self.stage]
         start = self.stages[self.stage - 1].until if self.stage else 0
-        losses = self._losses(self.shared, batchdata, self._seed("step"))
+        losses = self._losses(self.shared, batchdata, self._seed("step", self.step))
         self.method.zero_grad()
         losses["loss"].backward()
         for optimizer in stage.optimizers:
