@@ -1,73 +1,121 @@
-"""Time one 240x240x155 volume through the shipped contrast network and through pix2pix's, in one run.
+"""Times every feature through every interface, and mrsynth against the reference networks. It needs Linux."""
 
-Both get two sources that are already in memory. pix2pix runs in float32, slice by slice as its authors ship it and
-also in batches; ratios are against the faster of the two.
-"""
+import sys
+from collections.abc import Iterator
+from contextlib import nullcontext
+from enum import StrEnum
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Annotated
 
-import time
-from collections.abc import Callable
-
-import numpy as np
 import torch
-import torch.nn.functional as F
-import typer
-from monai.bundle import ConfigWorkflow
-from torch import Tensor
+from typer import Option
 
-from mrsynth.demo.head import simulate_head
-from mrsynth.hardware import has_bfloat16
-from mrsynth.shipped import shipped_bundle
-from pix2pix import Pix2Pix
+from contrast_study.study import run_command
+from mrsynth.hardware import choose_device, has_bfloat16
+from mrsynth.progress import log
+from mrsynth.reports.tables import Row, markdown
+from timing import features, interfaces, networks, training
+from timing.inputs import SIZES, Inputs, write_huge
+from timing.interfaces import command_line
 
-SHAPE = (155, 240, 240)
-SOURCES = ("t1ce", "flair")
-
-
-def brain(contrasts: list[str]) -> Tensor:
-    """The simulated brain in the middle of the volume: (contrasts, slices, rows, columns), with the sources alone."""
-    head = simulate_head()
-    volume = torch.zeros(len(contrasts), *SHAPE)
-    for name in SOURCES:
-        stack = torch.from_numpy(np.asarray(head[name].dataobj).T[: SHAPE[0]])
-        volume[contrasts.index(name), :, 3:236, 21:218] = stack / stack[stack > 0].median()
-    return volume
+COHORT = 30
 
 
-def main(repeats: int = 3) -> None:
-    """Print the median of REPEATS timings, taken in turns so that all meet the same load."""
-    config = ConfigWorkflow(str(shipped_bundle("contrast") / "configs/inference.json"), workflow_type="inference")
-    config.initialize()
-    network, inferer, device = config.parser.get_parsed_content("network"), config.inferer, config.device
-    volume = brain(network.contrasts)
-    given = [network.contrasts.index(name) for name in SOURCES]
-    full = volume.clone()
-    full[given] += 0.01
-    rival = Pix2Pix(len(SOURCES)).to(device).eval()
-    slices = F.pad(volume[given].transpose(0, 1), [8] * 4)
+class Part(StrEnum):
+    ratios = "ratios"
+    memory = "memory"
+    features = "features"
 
-    def pix2pix(batch: int) -> list[Tensor]:
-        return [rival(part.to(device)).cpu() for part in slices.split(batch)]
 
-    runs: dict[str, Callable[[], object]] = {
-        "pix2pix, one slice at a time": lambda: pix2pix(1),
-        "pix2pix, batches of 8": lambda: pix2pix(8),
-        "mrsynth, a brain without its skull": lambda: inferer(volume[None], network),
-        "mrsynth, no empty voxel to skip": lambda: inferer(full[None], network),
+def feature_rows(sizes: dict[str, Inputs], with_label: bool) -> Iterator[Row]:
+    for size, inputs in sizes.items():
+        with interfaces.label_server() if with_label else nullcontext() as server:
+            for name, feature in features.features(inputs).items():
+                log.info("%s, %s", name, size)
+                costs = {
+                    "Config": feature.config and interfaces.bundle_config(feature.config),
+                    "Command line": feature.command and command_line(feature.command),
+                    "Python": interfaces.python(feature.python),
+                    "MONAI Label": server and feature.label and server.cost(feature.label),
+                }
+                yield {"Feature": name, "Input": size} | {way: cost or "" for way, cost in costs.items()}
+
+
+def ratio_rows(inputs: Inputs) -> Iterator[Row]:
+    def row(measure: str, ours: float, reference: str, theirs: dict[str, float], count: int = 1) -> Row:
+        times = ", ".join(f"{count * seconds:.1f}" for seconds in theirs.values())
+        speed_up = f"{count * min(theirs.values()) / ours:.1f}"
+        return {
+            "Measure": measure,
+            "Ours, s": f"{ours:.2f}",
+            "Against": reference,
+            "Theirs, s": times,
+            "Ratio": speed_up,
+        }
+
+    ours, pix2pix = networks.contrast_seconds(inputs)
+    for name, seconds in ours.items():
+        yield row(f"Contrast network, {name}", seconds, "pix2pix", pix2pix)
+    cohort = command_line(_folder_command(inputs.cohort(COHORT))).seconds
+    yield row(f"`mrsynth contrast`, {COHORT} subjects, files to files", cohort, "pix2pix's network", pix2pix, COHORT)
+    seconds, bicyclegan = networks.phase_seconds(inputs)
+    yield row("Four phase samples", seconds, "BicycleGAN", bicyclegan)
+    monai = min(interfaces.process(sys.executable, "-c", "import monai").seconds for _ in range(2))
+    yield row(
+        "`mrsynth --help`", min(command_line(["--help"]).seconds for _ in range(2)), "`import monai`", {"": monai}
+    )
+
+
+def memory_rows(inputs: Inputs, folder: Path) -> Iterator[Row]:
+    cohorts = inputs.cohort(COHORT // 10), inputs.cohort(COHORT)
+    commands = {
+        "inference": _folder_command,
+        "training": lambda data: features.training("contrast", data, steps=100).command,
     }
-    timings: dict[str, list[float]] = {name: [] for name in runs}
-    with torch.no_grad():
-        for _ in range(repeats):
-            for name, run in runs.items():
-                start = time.perf_counter()
-                run()
-                timings[name].append(time.perf_counter() - start)
-    seconds = {name: float(np.median(times)) for name, times in timings.items()}
-    reference = min(value for name, value in seconds.items() if name.startswith("pix2pix"))
+    for name, command in commands.items():
+        few, many = (command_line(command(data)).gigabytes for data in cohorts)
+        result = f"{few:.2f} and {many:.2f} GB: {many / few:.2f} times"
+        yield {"Measure": f"Peak memory of {name}, {COHORT // 10} and {COHORT} subjects", "Result": result}
+    huge = write_huge(folder)
+    for name, feature in {
+        "contrast from three whole heads": features.contrast(huge),
+        "four phase samples": features.phase(huge["t1"]),
+        "k-space with 2 coils": features.kspace(huge["t1"], coils=2),
+    }.items():
+        cost = command_line(feature.command)
+        yield {"Measure": f"512x512x400, {name}", "Result": f"{cost.gigabytes:.2f} GB, {cost.seconds:.0f} s"}
+    for kind, data in (("contrast", cohorts[0]), ("phase", inputs.measured)):
+        yield {"Measure": f"Waiting for data in {kind} training", "Result": f"{training.waiting_share(kind, data):.1%}"}
+
+
+def _folder_command(data: Path) -> list[object]:
+    return ["contrast", data, "--out=out", *(f"--{key}={value}" for key, value in features.ROLES.items())]
+
+
+def main(
+    only: Annotated[list[Part] | None, Option(help="Run just these tables. Repeatable.")] = None,
+    label: Annotated[bool, Option(help="Include MONAI Label, which installs 7 GB once.")] = True,
+    race: Annotated[Path | None, Option(metavar="DATA", help="Instead, race Hi-Net on these subjects.")] = None,
+    hi_net: Annotated[list[str] | None, Option(help="For the race: published, half or quarter. Default: all.")] = None,
+    out: Annotated[Path, Option(help="Keeps the race's models.")] = Path("race"),
+) -> None:
+    """Print the tables of docs/results.md. Nothing else should run meanwhile."""
+    device = choose_device()
     print(f"{device}, {torch.get_num_threads()} threads, {'bfloat16' if has_bfloat16(device) else 'float32'}\n")
-    print("| Network | Seconds | Speed-up |\n|---|---|---|")
-    for name, value in seconds.items():
-        print(f"| {name} | {value:.2f} | {reference / value:.1f} |")
+    if race:
+        print(markdown(training.race(race, out, hi_net or [])))
+        return
+    with TemporaryDirectory() as folder:
+        sizes = {size: Inputs.write(Path(folder), size) for size in SIZES}
+        tables = {
+            Part.ratios: ratio_rows(sizes["large"]),
+            Part.memory: memory_rows(sizes["large"], Path(folder)),
+            Part.features: feature_rows(sizes, label),
+        }
+        for part in only or Part:
+            print(markdown(list(tables[part])), flush=True)
 
 
 if __name__ == "__main__":
-    typer.run(main)
+    run_command(main)

@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from .errors import require_choice
-from .hardware import batches
+from .hardware import slabs
 from .volumes import Grid, Volume
 
 PLANES = ("sagittal", "coronal", "axial")
@@ -88,10 +88,10 @@ def resample(volume: Volume, grid: Grid, mode: str = "bilinear") -> Tensor:
     plane, shape = y[:, None] + x + motion[:, 3], torch.tensor(volume.grid.shape)
     source, result = volume.voxels.permute(2, 1, 0)[None], blank(grid.shape[::-1])
     # MONAI's resampler would hold several numbers for every voxel at once.
-    for part in batches(torch.arange(len(z)), plane[..., 0].numel()):
+    for part in slabs(result.shape):
         indices = plane + z[part, None, None, None]
         points = (2 * indices + 1) / shape - 1
-        values = F.grid_sample(source.expand(len(part), -1, -1, -1, -1), points, mode, "border", False)
+        values = F.grid_sample(source.expand(len(points), -1, -1, -1, -1), points, mode, "border", False)
         share_inside = torch.minimum(indices + 1, shape - indices).clamp_(0, 1).prod(-1)
         result[part] = torch.where(share_inside > 0.25, values[:, 0], 0)[:, 0]
     return result.permute(2, 1, 0)

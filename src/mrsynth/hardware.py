@@ -67,6 +67,12 @@ def batches(indices: Tensor, pixels: int, device: torch.device | None = None) ->
     return indices.split(max(1, limit // pixels))
 
 
+def slabs(shape: Sequence[int]) -> list[slice]:
+    """Runs of a stack's slices. Working on one at a time stays in the processor's cache, and copies no volume."""
+    count = max(1, 2 * PIXELS_PER_BATCH["cpu"] // math.prod(shape[1:]))
+    return [slice(start, start + count) for start in range(0, shape[0], count)]
+
+
 def volume_pool(shapes: Iterable[Sequence[int]]) -> ThreadPoolExecutor:
     """Threads that work on one volume each: the fewer the larger the volumes, so that memory stays bounded."""
     largest = max(map(math.prod, shapes), default=1)

@@ -1,7 +1,11 @@
 """How near a synthetic image is to the acquired one. Each function takes the acquired image first."""
 
 import numpy as np
+import torch
 from skimage.metrics import peak_signal_noise_ratio, structural_similarity
+from skimage.util import crop
+
+from .geometry import bounding_box
 
 WINDOW = 7
 BINS = 64
@@ -21,11 +25,16 @@ def psnr(acquired: np.ndarray, synthetic: np.ndarray, value_range: float) -> flo
 def ssim(acquired: np.ndarray, synthetic: np.ndarray, value_range: float) -> tuple[float, np.ndarray]:
     """The mean and the map, in a uniform window. A volume that is thinner than the window is taken slice by slice."""
     thinnest = int(np.argmin(acquired.shape))
-    by_slice = thinnest if acquired.shape[thinnest] < WINDOW else None
-    mean, local = structural_similarity(
-        acquired, synthetic, win_size=WINDOW, data_range=value_range, channel_axis=by_slice, full=True
-    )
-    return float(mean), local
+    options = {"win_size": WINDOW, "data_range": value_range, "full": True}
+    if acquired.shape[thinnest] < WINDOW:
+        mean, local = structural_similarity(acquired, synthetic, channel_axis=thinnest, **options)
+        return float(mean), local
+    # Where both show only one and the same background, the map is 1.
+    local, differs = np.ones_like(acquired), (acquired != acquired.flat[0]) | (synthetic != acquired.flat[0])
+    if differs.any():
+        box = tuple(slice(max(p.start - WINDOW, 0), p.stop + WINDOW) for p in bounding_box(torch.from_numpy(differs)))
+        local[box] = structural_similarity(acquired[box].T, synthetic[box].T, **options)[1].T
+    return float(crop(local, WINDOW // 2).mean(dtype=float)), local
 
 
 def histogram(values: np.ndarray, low: float, high: float) -> np.ndarray:

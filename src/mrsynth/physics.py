@@ -31,8 +31,8 @@ def fine_detail(magnitude: Tensor, tissue: Tensor) -> float:
 
     This is Immerkaer's (1996) filter with a median.
     """
-    detail = magnitude.diff(n=2, dim=-1).diff(n=2, dim=-2)[tissue[..., 1:-1, 1:-1]]
-    return float(detail.abs().median().nan_to_num()) / 6 / 0.6745
+    detail = magnitude.diff(n=2, dim=-1).diff(n=2, dim=-2).numpy()[tissue[..., 1:-1, 1:-1].numpy()]
+    return float(torch.from_numpy(detail).abs_().median().nan_to_num()) / 6 / 0.6745
 
 
 def noise_level(magnitude: Tensor, tissue: Tensor) -> float:
@@ -41,12 +41,17 @@ def noise_level(magnitude: Tensor, tissue: Tensor) -> float:
 
 
 def phase_noise(magnitude: Tensor, level: Tensor | float, generator: torch.Generator | None = None) -> Tensor:
-    """The angle that complex noise adds: level / magnitude in tissue, and uniform in air.
+    """The `noise_angle` of fresh noise."""
+    return noise_angle(
+        magnitude / level, torch.randn(2, *magnitude.shape, generator=generator, device=magnitude.device)
+    )
 
-    The signal is the magnitude without its Rician bias. It fades out from three times the level down to two, below
+
+def noise_angle(snr: Tensor, noise: Tensor) -> Tensor:
+    """The angle that standard normal `noise` (real and imaginary, ...) adds: 1 / snr in tissue, and uniform in air.
+
+    The signal is the magnitude without its Rician bias. It fades out from an SNR of three down to two, below
     which most voxels are air.
     """
-    snr = magnitude / level
     signal = (snr**2 - 2).relu_().sqrt_().mul_((snr - 2).clamp_(0, 1))
-    real, imaginary = torch.randn(2, *magnitude.shape, generator=generator, device=magnitude.device)
-    return torch.atan2(imaginary, real + signal)
+    return torch.atan2(noise[1], signal.add_(noise[0]))

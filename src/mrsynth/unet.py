@@ -20,7 +20,7 @@ class Residual(nn.Module):
         nn.init.zeros_(self.second.weight)
 
     def forward(self, features: Tensor) -> Tensor:
-        return features + self.second(F.relu_(self.first(features)))
+        return self.second(F.relu_(self.first(features))).add_(features)
 
 
 class Down(nn.Module):
@@ -34,7 +34,7 @@ class Down(nn.Module):
 
     def forward(self, features: Tensor, condition: Tensor) -> Tensor:
         modulation = (condition @ self.modulation)[..., None, None]
-        return self.block(self.reduce(features) * (1 + modulation[0]) + modulation[1])
+        return self.block((self.reduce(features) * (1 + modulation[0])).add_(modulation[1]))
 
 
 class Up(nn.Module):
@@ -46,7 +46,7 @@ class Up(nn.Module):
         self.block = Residual(width)
 
     def forward(self, features: Tensor, skip: Tensor) -> Tensor:
-        return self.block(skip + F.interpolate(self.narrow(features), scale_factor=2.0, mode="bilinear"))
+        return self.block(F.interpolate(self.narrow(features), scale_factor=2.0, mode="bilinear").add_(skip))
 
 
 class HalfResolutionUNet(nn.Module):

@@ -6,6 +6,7 @@ MONAI takes seconds to import, so it is imported on the first call.
 from __future__ import annotations
 
 import gc
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from os import PathLike
@@ -247,10 +248,13 @@ def _run(kind: str, root: Path, configs: Sequence[str | Path], settings: dict[st
 @contextmanager
 def _without_collection() -> Iterator[None]:
     """Importing MONAI makes a million objects, which the garbage collector would search again and again."""
-    was_enabled = gc.isenabled()
+    if "monai" in sys.modules or not gc.isenabled():
+        yield
+        return
     gc.disable()
     try:
         yield
     finally:
-        if was_enabled:
-            gc.enable()
+        gc.freeze()
+        gc.unfreeze()  # they now count as old, and are searched seldom
+        gc.enable()

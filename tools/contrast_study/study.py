@@ -69,11 +69,14 @@ class Study:
             return self._trained_rival(name, name, settings)
 
         def choose() -> Row:
-            tried = {size: self._trained_rival(name, f"{name} {size}", CANDIDATES[name][size]) for size in sizes}
+            tried = {size: self.sized_rival(name, size) for size in sizes}
             return {"size": max(sizes, key=lambda size: self.curve(tried[size])[-1]["psnr"])}
 
         sizes = list(CANDIDATES[name])
         size = kept_row(self.out / "chosen" / f"{name}.json", {"minutes": self.minutes}, choose)["size"]
+        return self.sized_rival(name, size)
+
+    def sized_rival(self, name: str, size: str) -> str:
         return self._trained_rival(name, f"{name} {size}", CANDIDATES[name][size])
 
     def methods(self) -> dict[str, str]:

@@ -12,7 +12,7 @@ from torch import Tensor
 from mrsynth.errors import MrsynthError, require_choice, require_number
 from mrsynth.examination import Examination, Scan
 from mrsynth.geometry import Slicing, blank, bounding_box, resample, resize
-from mrsynth.hardware import batches, volume_pool
+from mrsynth.hardware import slabs, volume_pool
 from mrsynth.intensity import AIR, median_of_tissue
 from mrsynth.records import TrainingRecord
 from mrsynth.volumes import Grid, Source, Volume
@@ -83,10 +83,10 @@ class Preparation:
         head = torch.zeros([part.stop - part.start for part in box], dtype=torch.bool)
         size = self._working_size(slicing, head.shape[1:])
         image = blank([len(self.contrasts), len(head), *size])
-        for part in batches(torch.arange(len(head)), head[0].numel()):
+        for part in slabs(head.shape):
             for name, stack in stacks.items():
-                signal = stack.signal[box][part]
-                inside, slices = _filled(signal), stack.voxels[box][part].div_(stack.unit).mul_(signal)
+                signal = stack.signal[box][part].contiguous()
+                inside, slices = _filled(signal), stack.voxels[box][part].div(stack.unit).mul_(signal)
                 kept = resize(inside.float(), size) > 0.25
                 image[self.contrasts.index(name), part] = resize(slices, size).clamp_(min=FLOOR).mul_(kept)
                 head[part] |= inside
@@ -99,8 +99,8 @@ class Preparation:
     def restore(self, name: str, stack: Tensor, placement: Placement) -> Volume:
         """One synthetic contrast (slices, rows, columns) on the first scan's grid, with CT in HU."""
         whole, head = blank(placement.slicing.shape.tolist()), placement.head
-        for part in batches(torch.arange(len(head)), head[0].numel()):
-            whole[placement.box][part] = resize(stack[part], head.shape[1:]).clamp_(min=0).mul_(head[part])
+        for part in slabs(head.shape):
+            whole[placement.box][part] = resize(stack[part], head.shape[1:]).clamp(min=0).mul_(head[part])
         return placement.slicing.unstack(whole.sub_(1).mul_(-AIR) if name in self.hounsfield else whole)
 
     def _stack(self, name: str, scan: Scan, slicing: Slicing, brain: Tensor | None) -> _Stack:

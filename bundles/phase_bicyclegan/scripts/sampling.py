@@ -9,8 +9,9 @@ from torch import Tensor
 
 from mrsynth.errors import MrsynthError, require_number
 from mrsynth.geometry import resize
+from mrsynth.hardware import slabs
 from mrsynth.inference import Job
-from mrsynth.physics import TURN, mean_angle, phase_noise, wrap
+from mrsynth.physics import TURN, mean_angle, noise_angle, wrap
 
 from .preparation import tissue_weight
 from .representations import Representation
@@ -79,12 +80,16 @@ class Sampler:
         """
         if not self.is_field:
             return torch.atan2(resize(drawn.sin(), magnitude.shape[1:]), resize(drawn.cos(), magnitude.shape[1:]))
-        field = resize(self.scale * drawn, magnitude.shape[1:])
+        field, size = self.scale * drawn, magnitude.shape[1:]
         if like is None:
             offset = TURN * torch.rand((), generator=generator)
         else:
-            offset = mean_angle(like[0] - field, tissue_weight(magnitude) * like[1], (0, 1, 2))
-        return wrap(phase_noise(magnitude, noise, generator).add_(field).add_(offset))
+            offset = mean_angle(like[0] - resize(field, size), tissue_weight(magnitude) * like[1], (0, 1, 2))
+        normal, phase = torch.randn(2, *magnitude.shape, generator=generator), torch.empty(magnitude.shape)
+        for part in slabs(magnitude.shape):
+            angle = noise_angle(magnitude[part] / noise, normal[:, part])
+            phase[part] = wrap(angle.add_(resize(field[part], size)).add_(offset.squeeze()))
+        return phase
 
 
 def joined(field: Tensor, magnitude: Tensor, thickness: float) -> Tensor:

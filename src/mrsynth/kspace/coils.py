@@ -1,6 +1,7 @@
 """Coil maps from the geometry of a receive array."""
 
 import math
+from functools import lru_cache
 from typing import Protocol
 
 import numpy as np
@@ -26,9 +27,15 @@ class Coils(Protocol):
 
 def fitted(maps: Tensor, shape: tuple[int, ...]) -> Tensor:
     """Stretch (coil, rows, columns) over a matrix, and scale the root sum of squares to one."""
-    parts = torch.view_as_real(maps).permute(0, 3, 1, 2)
-    resized = torch.view_as_complex(F.interpolate(parts, shape, mode="bicubic").permute(0, 2, 3, 1).contiguous())
-    return resized / rss(resized)
+    rows, columns = map(_bicubic, maps.shape[1:], shape)
+    parts = rows.T @ torch.stack([maps.real, maps.imag]) @ columns
+    return torch.complex(*parts.div_(parts.square().sum((0, 1)).sqrt_()))
+
+
+@lru_cache(8)
+def _bicubic(given: int, wanted: int) -> Tensor:
+    """Interpolation along one axis as a matrix, which is many times faster than `F.interpolate` on every map."""
+    return F.interpolate(torch.eye(given)[None, :, None], (1, wanted), mode="bicubic")[0, :, 0]
 
 
 class LoopArray:

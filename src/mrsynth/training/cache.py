@@ -41,7 +41,7 @@ def content_of(path: Path, part: str = "magnitude") -> str:
             return path.name + hashlib.file_digest(file, "sha256").hexdigest()
     volume = read_volume(path, part)
     header = path.name, volume.grid.shape, volume.grid.affine.tolist(), volume.grid.stored.extra.get("person")
-    return repr(header) + hashlib.sha256(volume.voxels.numpy().ravel("F")).hexdigest()
+    return repr(header) + hashlib.sha256(volume.voxels.numpy().ravel("F").data).hexdigest()
 
 
 class Cache:
