@@ -77,3 +77,17 @@ def test_matching_brings_partners_together_but_not_as_printed(matching, together
     found = (after.argmin(1) == torch.arange(24)).float().mean()
     assert (after.diagonal().mean() < 0.7 * before) == together
     assert found == 1 if together else found < 0.2
+
+
+@pytest.mark.parametrize("size", [16, 40, 96])
+def test_detail_weighs_shading_less_but_never_not_at_all_and_leaves_ct_alone(size):
+    acquired, wanted = 1 + torch.rand(2, 1, size, size), torch.ones(2, 1)
+
+    def share(error, is_mr=True):
+        loss = losses.reconstruction(acquired + error, acquired, wanted, "detail", is_mr)
+        return loss / losses.reconstruction(acquired + error, acquired, wanted, "smooth_l1")
+
+    assert losses.reconstruction(acquired, acquired, wanted, "detail") == 0
+    assert 0.01 < share(0.1) < 0.03
+    assert share(0.1 * torch.randn_like(acquired)) == pytest.approx(1, abs=0.03)
+    assert share(0.1, is_mr=False) == 1

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import torch
-from helpers import QUICK, config, flags, snapshot
+from helpers import QUICK, config, flags
 
 from contrastive_synthesis.scripts import losses
 from mrsynth import distributed
@@ -59,8 +59,9 @@ def test_ranks_share_one_model_and_one_checkpoint(kind, data, tmp_path):
         assert first["sizes"][0] == 2 * QUICK[kind]["batch_size"]
 
     assert "Stopped at step 4" in torchrun(*command, "stopped", cwd=tmp_path, STOP_AT="3").stderr
-    assert [path.name for path in snapshot(tmp_path / "stopped")] == ["checkpoint.pt"]
+    assert {path.name for path in (tmp_path / "stopped").iterdir()} - {"logs"} == {"checkpoint.pt", ".cache"}
     assert torchrun(*command, "stopped", "--resume", "True", cwd=tmp_path).returncode == 0
+    assert not (tmp_path / "stopped/.cache").exists()
     torch.testing.assert_close(
         *(torch.load(tmp_path / run / "models/model.pt") for run in ("stopped", "unbroken")), rtol=0, atol=0
     )

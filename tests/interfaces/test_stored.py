@@ -1,4 +1,4 @@
-"""Runs and a checkpoint as release 0.1.0 wrote them, from the `data` fixture with the `QUICK` settings."""
+"""Runs and a checkpoint as each earlier release wrote them, from the `data` fixture with the `QUICK` settings."""
 
 import shutil
 from pathlib import Path
@@ -11,9 +11,9 @@ from helpers import QUICK, monai_run, save, voxels, wrap
 import mrsynth
 
 
-@pytest.fixture
-def stored(tmp_path):
-    shutil.unpack_archive(Path(__file__).parents[1] / "stored/format1.zip", tmp_path)
+@pytest.fixture(params=["format1", "format2"])
+def stored(request, tmp_path):
+    shutil.unpack_archive(Path(__file__).parents[1] / f"stored/{request.param}.zip", tmp_path)
     return tmp_path
 
 
@@ -37,10 +37,11 @@ def test_a_run_gives_what_it_gave_and_takes_later_settings(kind, stored, head):
 def test_a_run_can_be_evaluated_fine_tuned_and_packed(kind, stored, data):
     evaluate = mrsynth.evaluate_contrast if kind == "contrast" else mrsynth.evaluate_phase
     evaluate(data[kind], stored, model=stored / kind, split="val")
-    assert ",unknown," in (stored / "scores.csv").read_text()
+    has_record = (stored / kind / "models/trained_on.json").exists()
+    assert (",unknown," in (stored / "scores.csv").read_text()) != has_record
     run = mrsynth.train(kind, data[kind], stored / "tuned", pretrained=stored / kind, **QUICK[kind])
     assert "fine_tuned_from" in (run / "docs/README.md").read_text()
-    assert mrsynth.pack(stored / kind, stored).name == f"{kind}_v0.1.0.zip"
+    assert mrsynth.pack(stored / kind, stored).name == f"{kind}_v0.{1 + has_record}.0.zip"
 
 
 def test_a_run_makes_kspace(stored, head):
@@ -48,9 +49,8 @@ def test_a_run_makes_kspace(stored, head):
 
 
 def test_a_checkpoint_resumes(stored, data):
-    mrsynth.train(
-        "contrast", data["contrast"], stored / "unfinished", resume=True, precision="float32", **QUICK["contrast"]
-    )
+    as_begun = QUICK["contrast"] | {"precision": "float32", "reconstruction": "smooth_l1", "distortion": 0}
+    mrsynth.train("contrast", data["contrast"], stored / "unfinished", resume=True, **as_begun)
     resumed, unbroken = (torch.load(stored / name / "models/model.pt") for name in ("unfinished", "contrast"))
     # Another processor rounds in another way, which Adam enlarges for a few weights.
     assert torch.cat([(resumed[name] - weight).flatten() for name, weight in unbroken.items()]).abs().mean() < 2e-5

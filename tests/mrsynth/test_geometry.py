@@ -3,8 +3,10 @@ import numpy as np
 import pytest
 import torch
 from helpers import oblique_affine
+from scipy.ndimage import affine_transform
 
 from mrsynth.geometry import PLANES, Slicing, bounding_box, resample
+from mrsynth.hardware import PIXELS_PER_BATCH
 from mrsynth.volumes import read_volume
 
 
@@ -40,6 +42,16 @@ def test_resampling_keeps_each_value_at_its_place_in_the_world():
     large = ramp((60, 61, 62), nib.affines.from_matvec(np.diag([2, 2, 2]), [-50, -80, -30]))
     small = ramp((7, 8, 9), oblique_affine([1, 1.5, 3]))
     np.testing.assert_allclose(resample(large, small.grid), small.voxels, atol=1e-2)
+
+
+@pytest.mark.parametrize(("mode", "order"), [("bilinear", 1), ("nearest", 0)])
+def test_resampling_agrees_with_scipy_in_slabs_of_any_size(monkeypatch, mode, order):
+    monkeypatch.setitem(PIXELS_PER_BATCH, "cpu", 70)
+    noise = np.random.default_rng(0).random((30, 31, 32), np.float32)
+    large = read_volume(nib.Nifti1Image(noise, nib.affines.from_matvec(np.diag([2, 2, 2]), [-20.37, -50.13, 9.71])))
+    grid = ramp((7, 8, 9), oblique_affine([1, 1.5, 3])).grid
+    expected = affine_transform(noise, np.linalg.solve(large.grid.affine, grid.affine), 0, grid.shape, order=order)
+    np.testing.assert_allclose(resample(large, grid, mode), expected, atol=1e-4)
 
 
 def test_resampling_leaves_zeros_where_a_volume_does_not_reach():

@@ -17,7 +17,8 @@ def other_head(image: Tensor, share: float) -> Tensor:
     zoom = (0.08 * torch.stack(stretches, 1) - 0.03).exp()
     motion = torch.stack([cos, -sin, zero, sin, cos, zero], 1).view(-1, 2, 3) * zoom[..., None]
     flat = image[:count].flatten(1, 2)
-    with torch.autocast(image.device.type, enabled=False):  # bfloat16 cannot tell neighbouring positions apart
+    # bfloat16 cannot tell neighbouring positions apart.
+    with torch.autocast("cpu", enabled=False), torch.autocast("cuda", enabled=False):
         grid = F.affine_grid(motion, list(flat.shape), align_corners=False)
     moved, inside = (F.grid_sample(part, grid, "bilinear", "reflection", False) for part in (flat, flat.sign()))
     return torch.cat([torch.where(inside > 0.5, moved / inside, 0).view_as(image[:count]), image[count:]])

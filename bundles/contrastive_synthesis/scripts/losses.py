@@ -18,14 +18,14 @@ def nt_xent(pairs: Tensor, temperature: float) -> Tensor:
     return F.cross_entropy(similarity.masked_fill(index[:, None] == index, -torch.inf), index ^ 1)
 
 
-def reconstruction(made: Tensor, acquired: Tensor, wanted: Tensor, kind: str) -> Tensor:
+def reconstruction(made: Tensor, acquired: Tensor, wanted: Tensor, kind: str, is_mr: Tensor | bool = True) -> Tensor:
     """Eq. 4 on (batch, contrasts, height, width), as a mean over pixels and over each patch's `wanted` contrasts.
 
     `smooth_l1` is half of L2 up to an error of one tissue median, and grows linearly from there. `detail` is
-    `smooth_l1` with less weight on errors of shading.
+    `smooth_l1` with less weight on errors of shading, in the contrasts that `is_mr` (contrasts, 1, 1) marks.
     """
     if kind == "detail":
-        made = made - _shading(made - acquired, (acquired > 0).float())
+        made = made - is_mr * _shading(made - acquired, (acquired > 0).float())
     error = (F.mse_loss if kind == "l2" else F.smooth_l1_loss)(made, acquired, reduction="none")
     return ((error.mean((2, 3)) * wanted).sum(1) / wanted.sum(1)).mean()
 

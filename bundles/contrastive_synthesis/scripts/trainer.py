@@ -16,6 +16,7 @@ from mrsynth.weights import load_weights
 from . import losses
 from .augmentation import other_head, other_quality, other_scanner
 from .networks import MatchingHead, SynthesisNetwork, TargetEncoder
+from .tasks import Names, parse_names
 
 EMBEDDING = 32
 
@@ -36,6 +37,7 @@ class ContrastiveSynthesis(Method):
         encoder_share: float,
         augmentation: float,
         distortion: float = 0.0,
+        hounsfield: Names = None,
     ) -> None:
         super().__init__()
         require_choice("matching", matching, losses.MATCHINGS)
@@ -52,6 +54,8 @@ class ContrastiveSynthesis(Method):
         self.matching, self.matching_weight, self.margin = matching, matching_weight, margin
         self.temperature, self.encoder_share, self.distortion = temperature, encoder_share, distortion
         place(self, device)
+        is_mr = [name not in parse_names(hounsfield) for name in network.contrasts]
+        self.is_mr = torch.tensor(is_mr, device=device)[:, None, None]
 
     def stages(self) -> list[Stage]:
         trained = [*self.network.parameters(), *self.head.parameters()]
@@ -90,7 +94,7 @@ class ContrastiveSynthesis(Method):
         acquired = image[:, :, image.shape[2] // 2]
         # Where the target was cut off or masked there is nothing to learn, unless the sources show air there too.
         known = (acquired > 0) | (sources[:, :, image.shape[2] // 2].amax(1, keepdim=True) < 0.15)
-        error = losses.reconstruction(made * known, acquired, batch["wanted"], self.reconstruction)
+        error = losses.reconstruction(made * known, acquired, batch["wanted"], self.reconstruction, self.is_mr)
         if self.matching == "none":
             return {"loss": error}
         contrast, target = _one_target(image, batch["wanted"])

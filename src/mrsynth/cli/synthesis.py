@@ -31,6 +31,9 @@ def contrast(
     format: Format = "nifti",
     register: Register = True,
     strip: Annotated[bool, Option(help="Remove the skull for a model that never saw one.")] = True,
+    blend: Annotated[
+        bool | None, Option(help="Blend thin slices with their neighbours. Default: as the model says.")
+    ] = None,
     model: Model = None,
     force: Force = False,
     plane: Plane = None,
@@ -43,7 +46,7 @@ def contrast(
         raise MrsynthError("Give either a folder of subjects, or one subject's scans as --input CONTRAST=PATH.")
     scans: Any = data or {name: Path(path).expanduser() for name, path in pairs(inputs, "--input").items()}
     settings = given(sources=sources, plane=plane, device=device, precision=precision)
-    settings |= given(format=format, register=register, strip=strip, force=force)
+    settings |= given(format=format, register=register, strip=strip, blend=blend, force=force)
     made = verbs.synthesize_contrast(
         scans, ",".join(target) if target else None, out=out, model=model, overwrite=overwrite, **settings
     )

@@ -1,0 +1,137 @@
+import os
+import shutil
+from pathlib import Path
+
+import nibabel as nib
+import numpy as np
+import pytest
+import SimpleITK as sitk
+import torch
+from helpers import QUICK, save, save_dicom, snapshot, voxels
+
+import mrsynth
+from mrsynth import MrsynthError
+from mrsynth.training import cache
+from mrsynth.training.cache import Cache, content_of
+from mrsynth.training.run import Run
+
+
+def weights(run):
+    return (run / "models/model.pt").read_bytes()
+
+
+def rewritten(path, change):
+    """Changes a file, and keeps its size and its time."""
+    before = path.stat()
+    path.write_bytes(change(path.read_bytes()))
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+@pytest.fixture
+def train(kind, data, tmp_path):
+    folder = shutil.copytree(data[kind], tmp_path / "data")
+
+    def run(cache_dir=tmp_path / "cache", **settings):
+        options = QUICK[kind] | settings
+        return weights(mrsynth.train(kind, folder, tmp_path / "run", overwrite=True, cache_dir=cache_dir, **options))
+
+    return run
+
+
+def test_a_second_run_prepares_nothing_and_learns_the_same(kind, runs, train, tmp_path):
+    assert train() == weights(runs[kind])
+    entries = {path: path.stat().st_ino for path in (tmp_path / "cache").iterdir()}
+    assert train() == weights(runs[kind])
+    assert {path: path.stat().st_ino for path in (tmp_path / "cache").iterdir()} == entries
+    assert str(tmp_path) not in (tmp_path / "run/configs/train.json").read_text()
+
+
+def test_a_changed_scan_or_setting_meets_no_stale_entry(kind, train, tmp_path):
+    first = train()
+    for scan in (tmp_path / "data/train").glob("*/*"):
+        if scan.name.endswith(("t2.nii.gz", "phase_GRE.nii.gz")):
+            image = nib.load(scan)
+            save(scan, voxels(image) ** 1.2 if kind == "contrast" else -voxels(image), image.affine)
+    assert first != train() == train(cache_dir=None)
+    setting = {"pixel": 4.5} if kind == "contrast" else {"matrix": 64}
+    assert train() != train(**setting) == train(cache_dir=None, **setting)
+
+
+@pytest.mark.parametrize("name", ["scan.nii", "scan.mhd", "scan.hdr", "dicom"])
+def test_content_follows_the_voxels_wherever_they_are_stored(head, tmp_path, name):
+    if name == "dicom":
+        save_dicom(tmp_path / name, head["t1"])
+    else:
+        sitk.WriteImage(sitk.ReadImage(save(tmp_path / "other/t1.nii", voxels(head["t1"]))), tmp_path / name)
+    before = content_of(tmp_path / name)
+    assert content_of(tmp_path / name) == before
+    stored = {"scan.mhd": "scan.raw", "scan.hdr": "scan.img", "dicom": "dicom/IM0003"}.get(name, name)
+    rewritten(tmp_path / stored, lambda content: content[:-1] + b"\x40")
+    assert content_of(tmp_path / name) != before
+
+
+def filled(numbers, folder, made):
+    def prepare(number):
+        made.append(number)
+        return torch.full([1000], number), {"number": number}
+
+    return Cache(numbers, str, prepare, folder)
+
+
+@pytest.mark.parametrize("suffix", ["npy", "json"])
+@pytest.mark.parametrize("kept", [0, 0.5])
+def test_a_damaged_entry_is_made_again(tmp_path, suffix, kept):
+    filled([7], tmp_path, made := [])
+    rewritten(next(tmp_path.glob(f"*.{suffix}")), lambda content: content[: int(kept * len(content))])
+    again = filled([7], tmp_path, made)
+    assert (made, again.notes, again[0].tolist()) == ([7, 7], [{"number": 7}], [7] * 1000)
+
+
+def test_other_code_makes_its_own_entries(tmp_path, monkeypatch):
+    filled([7], tmp_path, made := [])
+    monkeypatch.setattr(cache, "_code", lambda: "a later release")
+    filled([7], tmp_path, made)
+    assert made == [7, 7]
+
+
+def test_a_scan_that_changes_while_it_is_read_is_not_kept(tmp_path):
+    states = iter("ab")
+    with pytest.raises(MrsynthError, match="changed while it was read"):
+        Cache([1], lambda _: next(states), lambda _: (torch.ones(1), {}), tmp_path)
+    assert not snapshot(tmp_path)
+
+
+@pytest.mark.parametrize("rank", range(3))
+def test_each_rank_begins_with_its_own_share_and_keeps_the_order(tmp_path, monkeypatch, rank):
+    monkeypatch.setattr(cache.distributed, "rank", lambda: rank)
+    monkeypatch.setattr(cache.distributed, "ranks", lambda: 3)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 1)
+    arrays = filled(range(7), tmp_path, made := [])
+    assert [array[0] for array in arrays] == list(range(7))
+    assert made[0] == 7 * rank // 3
+
+
+@pytest.mark.skipif(not Path("/proc/self/maps").exists(), reason="only Linux lists a process's maps")
+def test_no_entry_stays_in_memory(tmp_path):
+    arrays = filled(range(5), tmp_path, [])
+    assert sum(map(np.sum, arrays)) == 10_000
+    held = arrays[1]
+    assert Path("/proc/self/maps").read_text().count(str(tmp_path)) == 1
+    assert held[0] == 1
+
+
+def test_by_default_the_scans_stay_only_beside_a_checkpoint(kind, train, tmp_path, monkeypatch):
+    def keep_and_stop(run, checkpoint, keep=Run.keep):
+        keep(run, checkpoint)
+        raise KeyboardInterrupt
+
+    with pytest.raises(MrsynthError, match="NaN"):
+        train(cache_dir=None, learning_rate=1e9, epoch_steps=20)
+    assert not snapshot(tmp_path / "run")
+    with monkeypatch.context() as patch:
+        patch.setattr(Run, "keep", keep_and_stop)
+        with pytest.raises(KeyboardInterrupt):
+            train(cache_dir=None)
+    assert list(tmp_path.glob("run/.cache/*.npy"))
+    train(cache_dir=None, resume=True)
+    assert not (tmp_path / "run/.cache").exists()

@@ -1,0 +1,62 @@
+"""A training step keeps its work on the device, and never waits for it."""
+
+from contextlib import closing
+from itertools import islice
+
+import pytest
+import torch
+from helpers import QUICK, config
+from ignite.engine import Events
+from monai.bundle import ConfigWorkflow
+
+import mrsynth
+from mrsynth.hardware import sent
+from mrsynth.training.feed import feed
+
+
+def test_a_step_reads_no_value_back(kind, data, tmp_path):
+    """Tensors on the meta device have no values, so a step that read one, or mixed in the CPU's, would fail."""
+    settings = QUICK[kind] | {"dataset_dir": str(data[kind]), "output_dir": str(tmp_path), "device": "meta"}
+    workflow = ConfigWorkflow(str(config(kind, "train")), logging_file=False, **settings)
+    workflow.initialize()
+    method, dataset = (workflow.parser.get_parsed_content(f"train#{key}") for key in ("method", "dataset"))
+    batch = {key: sent(value, torch.device("meta")) for key, value in dataset.draw(0).items()}
+    for stage in method.stages():
+        loss = stage.losses(batch)["loss"]
+        loss.backward()
+        for optimizer in stage.optimizers:
+            torch.nn.utils.clip_grad_norm_(optimizer.param_groups[0]["params"], 1.0)
+            optimizer.step()
+        assert loss.is_meta
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_batches_come_in_the_order_of_their_steps_and_pinned_for_a_gpu(device):
+    with closing(feed(lambda step: {"step": torch.tensor([step])}, 5, torch.device(device))) as batches:
+        steps = [batch["step"] for batch in islice(batches, 20)]
+    assert torch.cat(steps).tolist() == list(range(5, 25))
+    assert all(step.is_pinned() == (device == "cuda") for step in steps)
+
+
+def test_an_error_in_drawing_reaches_the_step():
+    with pytest.raises(ZeroDivisionError):
+        list(feed(lambda step: {"step": 1 / (3 - step)}, 0, torch.device("cpu")))
+
+
+class Strict:
+    """Makes CUDA refuse to synchronise during some steps in the middle of an epoch."""
+
+    def attach(self, engine):
+        for step, mode in ((5, "error"), (15, "default")):
+            engine.add_event_handler(Events.ITERATION_STARTED(once=step), torch.cuda.set_sync_debug_mode, mode)
+
+
+@pytest.mark.gpu
+@pytest.mark.filterwarnings("ignore:Synchronization debug mode")
+def test_steps_on_a_gpu_do_not_synchronise(kind, data, tmp_path):
+    settings = QUICK[kind] | {"epochs": 1, "epoch_steps": 20, "device": "cuda"}
+    try:
+        mrsynth.train(kind, data[kind], tmp_path, **settings, **{"train#handlers": [Strict()]})
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert (tmp_path / "models/model.pt").exists()
