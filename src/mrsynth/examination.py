@@ -20,6 +20,8 @@ LOOKS = {"t1": "t1", "t1ce": "t1", "t2": "t2", "flair": "flair"}
 """The class that the brain finder sees in each contrast. It cannot tell whether contrast agent was given."""
 DOUBTED, LIKELY = 0.1, 0.7
 """A scan is refused if its own class is less probable than the first, and another more than the second."""
+LEAST_JUDGED = 30
+"""In mm. Of a thinner slab, the finder mistakes the contrast too often."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,8 @@ class Scan:
                 check_hounsfield(volume)
             return cls(Volume(volume.voxels.sub_(AIR).clamp_(min=0), volume.grid), Look(-AIR), mark)
         look = glance(volume, tissue_median(volume, force))
-        if not force and look.contrasts.get(LOOKS.get(name, ""), 1) < DOUBTED:
+        is_thick = (volume.grid.spacing * volume.grid.shape).min() >= LEAST_JUDGED
+        if not force and is_thick and look.contrasts.get(LOOKS.get(name, ""), 1) < DOUBTED:
             seen = max(LOOKS.values(), key=look.contrasts.__getitem__)
             if look.contrasts[seen] > LIKELY:
                 raise MrsynthError(

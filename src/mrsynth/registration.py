@@ -46,7 +46,8 @@ class _Coarse:
         scaled = (pooled / float(np.percentile(pooled[pooled > 0].numpy()[::7], 99.5))).clamp_(max=1)
         box = bounding_box(scaled > 0.1)  # slices that are filled with zeros count as not covered
         corner = factors * [part.start for part in box] + (factors - 1) / 2
-        self.voxels, self.affine = scaled[box], volume.grid.affine @ nib.affines.from_matvec(np.diag(factors), corner)
+        self.voxels = scaled[box]
+        self.affine = volume.grid.affine @ nib.affines.from_matvec(np.diag(factors.astype(float)), corner)
         self.tissue = (self.voxels > 0.1).nonzero().numpy()
         self.centre = nib.affines.apply_affine(self.affine, self.tissue.mean(0))
 

@@ -172,3 +172,11 @@ def test_a_folder_gets_its_missing_contrasts_despite_one_bad_subject(head, tmp_p
     save(data / "bad/t1.nii", voxels(head["t1"]))
     assert len(synthesize_contrast(data, out=data / "made")) == 3
     assert made.items() <= snapshot(data / "made").items()
+
+
+@pytest.mark.parametrize(("thickness", "is_blended"), [(1, True), (3, False)])
+def test_only_thin_slices_are_blended_and_the_header_says_so(slab, thickness, is_blended):
+    scan = {"t1": slab["t1"].slicer[:, :, ::thickness]}
+    made, plain = synthesize_contrast(scan, "t2"), synthesize_contrast(scan, "t2", blend=False)
+    assert (provenance(made)["blended"], provenance(plain)["blended"]) == (is_blended, False)
+    assert np.array_equal(voxels(made), voxels(plain)) != is_blended

@@ -34,7 +34,9 @@ def test_cropping_slabs_loses_no_voxel(seed, slices):
     volume = torch.rand(slices, 9, 8, generator=torch.Generator().manual_seed(seed))
     volume *= volume > 0.97
     volume[0, 4, 4] = 1
-    made = inferred(volume, wanted=[1], is_thin=False)
+    assert torch.equal(inferred(volume, is_thin=False)[1], volume)
+    made = inferred(volume, wanted=[1], is_thin=True)
+    blend_(volume, volume > 0)
     assert torch.equal(made[1], volume)
     assert not made[0].any()
 

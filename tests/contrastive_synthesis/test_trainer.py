@@ -79,6 +79,7 @@ def test_the_papers_setting_makes_one_target_from_two_sources(data, head, tmp_pa
         mrsynth.synthesize_contrast({"flair": head["flair"]}, "t2", model=run)
 
 
-def test_an_unknown_matching_is_refused(data, tmp_path):
-    with pytest.raises(MrsynthError, match="none, single, double, printed"):
-        mrsynth.train("contrast", data["contrast"], tmp_path, matching="triple")
+@pytest.mark.parametrize(("setting", "choices"), [("matching", "none, single, double, printed"), ("blend", "True")])
+def test_an_unknown_choice_is_refused(data, tmp_path, setting, choices):
+    with pytest.raises(MrsynthError, match=choices):
+        mrsynth.train("contrast", data["contrast"], tmp_path, **{setting: "triple"})

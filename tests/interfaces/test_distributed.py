@@ -59,9 +59,9 @@ def test_ranks_share_one_model_and_one_checkpoint(kind, data, tmp_path):
         assert first["sizes"][0] == 2 * QUICK[kind]["batch_size"]
 
     assert "Stopped at step 4" in torchrun(*command, "stopped", cwd=tmp_path, STOP_AT="3").stderr
-    assert {path.name for path in (tmp_path / "stopped").iterdir()} - {"logs"} == {"checkpoint.pt", ".cache"}
+    assert {path.name for path in (tmp_path / "stopped").iterdir()} - {"logs"} == {"checkpoint.pt", ".mrsynth-cache"}
     assert torchrun(*command, "stopped", "--resume", "True", cwd=tmp_path).returncode == 0
-    assert not (tmp_path / "stopped/.cache").exists()
+    assert not (tmp_path / "stopped/.mrsynth-cache").exists()
     torch.testing.assert_close(
         *(torch.load(tmp_path / run / "models/model.pt") for run in ("stopped", "unbroken")), rtol=0, atol=0
     )

@@ -91,3 +91,21 @@ def test_registration_agrees_with_the_authors(as_scanned, name):
     grid = Examination.read({"flair": scans["FLAIR"], name: moved(image)[0]}, []).scans[name].volume.grid
     found = nib.affines.apply_affine(image.affine @ np.linalg.inv(grid.affine), points)
     assert np.linalg.norm(found - expected, axis=1).mean() < 1
+
+
+@pytest.mark.parametrize("index", [90, 110])
+def test_a_single_slice_is_not_taken_for_another_contrast(real_data, index):
+    t1 = nib.load(real_data / "ms_aligned/patient07/T1.nii.gz").slicer[:, :, index : index + 1]
+    assert mrsynth.synthesize_contrast({"t1": t1}, "t2").shape == t1.shape
+
+
+def test_reduced_precision_costs_under_a_twentieth_of_a_decibel(real_data):
+    subject = min(real_data.glob("brats18/test/*"))
+    t1ce, flair, t2 = (
+        nib.load(next(subject.glob(f"*_{n}.nii.gz"))).slicer[:, :, 70:82] for n in ("t1ce", "flair", "t2")
+    )
+    brain, errors = voxels(t2) > 0, []
+    for precision in ("float32", "bfloat16"):
+        made = mrsynth.synthesize_contrast({"t1ce": t1ce, "flair": flair}, "t2", precision=precision)
+        errors += list(np.linalg.lstsq(voxels(made)[brain, None], voxels(t2)[brain])[1])
+    assert 0 < abs(10 * np.log10(errors[1] / errors[0])) < 0.05

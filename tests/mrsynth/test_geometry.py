@@ -48,7 +48,7 @@ def test_resampling_keeps_each_value_at_its_place_in_the_world():
 def test_resampling_agrees_with_scipy_in_slabs_of_any_size(monkeypatch, mode, order):
     monkeypatch.setitem(PIXELS_PER_BATCH, "cpu", 70)
     noise = np.random.default_rng(0).random((30, 31, 32), np.float32)
-    large = read_volume(nib.Nifti1Image(noise, nib.affines.from_matvec(np.diag([2, 2, 2]), [-20.37, -50.13, 9.71])))
+    large = read_volume(nib.Nifti1Image(noise, nib.affines.from_matvec(2 * np.eye(3), [-20.3, -50.1, 9.7])))
     grid = ramp((7, 8, 9), oblique_affine([1, 1.5, 3])).grid
     expected = affine_transform(noise, np.linalg.solve(large.grid.affine, grid.affine), 0, grid.shape, order=order)
     np.testing.assert_allclose(resample(large, grid, mode), expected, atol=1e-4)

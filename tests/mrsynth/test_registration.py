@@ -29,6 +29,14 @@ def test_thick_slices_on_another_grid(whole_head, brain):
     assert error(whole_head["t1"], "t2", moved(thick)[0], thick.affine, brain) < 1
 
 
+def test_scans_of_different_resolution_meet_at_their_voxel_centres(brain):
+    fine = nib.Nifti1Image(
+        np.kron(voxels(brain["t1"]), np.ones((2, 2, 2), np.float32)),
+        brain["t1"].affine @ nib.affines.from_matvec(np.eye(3) / 2, [-0.25] * 3),
+    )
+    assert error(fine, "t2", moved(brain["t2"])[0], brain["t2"].affine, brain) < 0.3
+
+
 def test_a_head_that_moved_within_one_grid(brain):
     shifted = nib.Nifti1Image(np.roll(voxels(brain["t2"]), 3, 1), brain["t2"].affine)
     assert (

@@ -33,8 +33,8 @@ def network_input(preparation: Preparation, prepared: tuple[Tensor, Placement], 
 class NeighbourInferer(Inferer):
     """Runs batches of slices with their neighbours. Empty slices and empty margins cost nothing.
 
-    With `blend`, each slab is cropped to its own part of the head, and thin slices are blended: every second one runs
-    mirrored, so that averaging neighbours also averages two views, at no cost.
+    With `blend`, thin slices are blended. Every second one runs mirrored, so that averaging neighbours also averages
+    two views at no cost; and since no seam can show, each slab is cropped to its own part of the head.
     """
 
     def __init__(self, precision: str = "auto", blend: bool = False) -> None:
@@ -65,7 +65,7 @@ class NeighbourInferer(Inferer):
 
     def _parts(self, head: Tensor, device: torch.device, blends: bool) -> Iterator[tuple[Tensor, slice, slice]]:
         """Each batch's slices, which for blending are all even or all odd, and their crop."""
-        for slab in head.any((1, 2)).nonzero()[:, 0].split(SLAB if self.blend else len(head)):
+        for slab in head.any((1, 2)).nonzero()[:, 0].split(SLAB if blends else len(head)):
             _, rows, columns = bounding_box(head[slab])
             for alike in (slab[slab % 2 == 0], slab[slab % 2 == 1]) if blends else (slab,):
                 for indices in filter(len, batches(alike, head[0, rows, columns].numel(), device)):

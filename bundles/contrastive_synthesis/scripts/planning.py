@@ -45,7 +45,7 @@ def plan(
         raise MrsynthError("Give either inputs, or a folder of subjects with its sources, but not both.")
     job = subject_job(model, inputs, target)
     path = Path(str(output_file)) if output_file is not None else folder and folder / f"{job['name']}{suffix}"
-    if path and path.name.lower().endswith((".nii", ".nii.gz")) != (format == "nifti"):
+    if path and path.name.endswith((".nii", ".nii.gz", ".NII", ".NII.GZ", ".nii.GZ", ".NII.gz")) != (format == "nifti"):
         raise MrsynthError(
             f"{path} does not suit the format {format}. NIfTI ends in .nii.gz or .nii; DICOM is a folder."
         )

@@ -53,8 +53,8 @@ class Prepared(Transform):
 class Restored(Transform):
     """Puts each wanted contrast of `pred` back on the first source's grid, and saves it if it has a path."""
 
-    def __init__(self, preparation: Preparation, model: str, format: str = "nifti") -> None:
-        self.preparation, self.model, self.format = preparation, model, format
+    def __init__(self, preparation: Preparation, model: str, format: str = "nifti", blend: bool = False) -> None:
+        self.preparation, self.model, self.format, self.blend = preparation, model, format, blend
 
     def __call__(self, data: Job) -> Job:
         return requests.answered(for_each_output(data, self._image, data["placement"].slicing.grid.shape))
@@ -64,5 +64,6 @@ class Restored(Transform):
         volume = self.preparation.restore(name, stack, data["placement"])
         units = "HU" if name in self.preparation.hounsfield else "median of tissue"
         provenance = {"model": self.model, "contrast": name, "units": units, **data["made"]}
+        provenance["blended"] = self.blend and self.preparation.is_thin(data["placement"])
         summary = f"{name}, model {self.model}" + ", brain extracted" * provenance["brain_extracted"]
         return delivered(synthetic_image(volume, summary, provenance), data["outputs"][name], self.format, volume.grid)

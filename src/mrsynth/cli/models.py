@@ -37,7 +37,9 @@ def train(
     overwrite: Overwrite = False,
 ) -> None:
     """Train a model on your own scans."""
-    settings = {key: _value(text) for key, text in pairs(assignments, "--set").items()}
+    settings = {
+        key: text if key.endswith("_dir") else _value(text) for key, text in pairs(assignments, "--set").items()
+    }
     settings |= given(minutes=minutes, pretrained=origin, device=device)
     settings |= given(resume=resume or None, force=force or None, overwrite=overwrite or None)
     verbs.train(kind.value, data, out, overlays=overlay or (), **settings)

@@ -7,10 +7,12 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import cache
 from importlib.resources import files
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from isal.isal_zlib import crc32
 from torch import Tensor
 
 from .. import distributed
@@ -21,16 +23,21 @@ from ..shipped import BUNDLES
 from ..volumes import read_volume
 from .store import Item, prepare_each
 
-OWN_FOLDER = ".cache"
+OWN_FOLDER = ".mrsynth-cache"
 """In a run, where no `cache_dir` is given."""
-SELF_CONTAINED = (".nii", ".nii.gz", ".mgz", ".mgh", ".mha", ".nrrd")
+SELF_CONTAINED = (".nii", ".nii.gz", ".mgz", ".mgh")
+"""A header of any other format may name a file of voxels."""
 Notes = dict[str, Any]
 
 
 def cache_folder(cache_dir: str | None, run: str) -> Path:
-    folder = Path(str(run), OWN_FOLDER) if cache_dir is None else Path(str(cache_dir)).expanduser()
-    if folder.exists() and not folder.is_dir():
-        raise MrsynthError(f"{folder} is a file. Give a folder as cache_dir.")
+    if cache_dir is None:
+        return Path(str(run), OWN_FOLDER)
+    if not isinstance(cache_dir, str | PathLike) or not cache_dir:
+        raise MrsynthError(f"cache_dir must be a folder's path, as in ./prepared, not {cache_dir!r}.")
+    folder = Path(cache_dir).expanduser()
+    if OWN_FOLDER in folder.parts or folder.is_file():
+        raise MrsynthError(f"{folder} is a file, or a run's own cache. Give another folder as cache_dir.")
     return folder
 
 
@@ -60,15 +67,14 @@ class Cache:
         def entry(item: Item) -> tuple[Path, Notes]:
             description = describe(item)
             path = folder / f"{hashlib.sha256(repr((_code(), description)).encode()).hexdigest()}.npy"
-            with suppress(OSError, ValueError, EOFError):  # absent, or cut short
-                np.load(path, mmap_mode="r")
-                return path, json.loads(path.with_suffix(".json").read_bytes())
-            array, notes = prepare(item)
+            with suppress(OSError, ValueError, EOFError, KeyError):  # absent, or damaged
+                kept = json.loads(path.with_suffix(".json").read_bytes())
+                if crc32(np.load(path).data) == kept["checksum"]:
+                    return path, kept["notes"]
+            prepared, notes = prepare(item)
             if describe(item) != description:
                 raise MrsynthError(f"{getattr(item, 'name', item)} changed while it was read. Start again.")
-            with replacing(path, writer=uuid.uuid4().hex) as partial:
-                partial.with_suffix(".json").write_text(json.dumps(notes))
-                np.save(partial, array.numpy())
+            _keep(prepared.contiguous().numpy(), notes, path)
             return path, notes
 
         # Each rank starts at its own share, and then finds the others' done.
@@ -86,6 +92,16 @@ class Cache:
 
     def __iter__(self) -> Iterator[np.ndarray]:
         return map(self.__getitem__, range(len(self)))
+
+
+def _keep(array: np.ndarray, notes: Notes, path: Path) -> None:
+    try:
+        with replacing(path, writer=uuid.uuid4().hex) as partial:
+            partial.with_suffix(".json").write_text(json.dumps({"checksum": crc32(array.data), "notes": notes}))
+            np.save(partial, array)
+    except OSError as error:
+        cause = f"{error.strerror}. The prepared scans go there, unless cache_dir names another folder"
+        raise OSError(error.errno, cause, str(path.parent)) from error
 
 
 @cache

@@ -2,8 +2,9 @@
 
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from ..distributed import launched
 
@@ -18,10 +19,17 @@ def deferred_interrupts() -> Iterator[list[int]]:
             raise KeyboardInterrupt
         arrived.append(number)
 
-    is_main = threading.current_thread() is threading.main_thread()
-    earlier = {number: signal.signal(number, note) for number in (signal.SIGINT, signal.SIGTERM) if is_main}
-    try:
+    with handling(note, signal.SIGINT, signal.SIGTERM):
         yield arrived
+
+
+@contextmanager
+def handling(handler: Callable[[int, Any], object], *numbers: int) -> Iterator[None]:
+    """Only the main thread may handle signals. In any other, this does nothing."""
+    is_main = threading.current_thread() is threading.main_thread()
+    earlier = {number: signal.signal(number, handler) for number in numbers if is_main}
+    try:
+        yield
     finally:
-        for number, handler in earlier.items():
-            signal.signal(number, handler)
+        for number, former in earlier.items():
+            signal.signal(number, former)

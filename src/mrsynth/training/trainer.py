@@ -1,9 +1,11 @@
 """The Ignite engine that trains either bundle."""
 
 import math
+import signal
 import sys
 from collections.abc import Generator, Sequence
 from contextlib import closing
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +24,7 @@ from ..seeds import derive_seed
 from ..weights import model_id
 from .board import Board
 from .feed import feed
-from .interrupts import deferred_interrupts
+from .interrupts import deferred_interrupts, handling
 from .run import Run
 from .schedule import Schedule, rate_factor
 from .stage import Batch, Batches, Method
@@ -71,7 +73,8 @@ class StagedTrainer(Trainer):
 
     def run(self) -> None:  # type: ignore[override]
         try:
-            self._train()
+            with handling(signal.default_int_handler, signal.SIGTERM):  # as Ctrl-C, so that the cache is cleared
+                self._train()
         finally:
             self.batches.close()
             self.output.drop_cache()
@@ -82,7 +85,8 @@ class StagedTrainer(Trainer):
             self.method.start_from(self.origin)
         for dataset in filter(len, (self.dataset, self.validation)):
             dataset.draw(0)  # reads the scans, so that a bad one stops the run now and not after an epoch
-        if set(self.dataset.record().scans) & set(self.validation.record().scans):
+        self.record = self.dataset.record()
+        if set(self.record.scans) & set(self.validation.record().scans):
             log.warning("A scan is in both train and val, so val flatters the model. mrsynth check names it.")
         if checkpoint:
             self._restore(checkpoint)
@@ -100,11 +104,10 @@ class StagedTrainer(Trainer):
 
     def _finish(self) -> None:
         summary = {"steps": self.step, "subjects": len(self.dataset), **self.state.metrics}
-        record = self.dataset.record()
         if self.origin:
             summary["fine_tuned_from"] = model_id(self.origin)
-            record = record.joined(TrainingRecord.read(self.origin))
-        self.output.finish(self.method.products(), self.dataset.facts(), summary, record)
+            self.record = self.record.joined(TrainingRecord.read(self.origin))
+        self.output.finish(self.method.products(), self.dataset.facts(), summary, self.record)
 
     def _seed(self, use: str, step: int) -> int:
         return derive_seed(self.seed, use, step, *filter(None, [distributed.rank()]))
@@ -195,6 +198,7 @@ class StagedTrainer(Trainer):
             "optimizers": [optimizer.state_dict() for stage in self.stages for optimizer in stage.optimizers],
             "position": (self.step, self.stage, self.progress),
             "facts": self.dataset.facts(),
+            "record": asdict(self.record),
         }
 
     def _restore(self, checkpoint: dict[str, Any]) -> None:
@@ -206,6 +210,8 @@ class StagedTrainer(Trainer):
             for optimizer, state in zip(optimizers, checkpoint["optimizers"], strict=True):
                 optimizer.load_state_dict(state)
             self.step, self.stage, self.progress = checkpoint["position"]
+            if "record" in checkpoint:  # which those of formats 1 and 2 lack
+                self.record = self.record.joined(TrainingRecord(**checkpoint["record"]))
         except (KeyError, ValueError, RuntimeError) as error:
             raise MrsynthError(
                 f"{self.output.checkpoint_path} was made with other data or settings. Resume with the first command's."

@@ -1,5 +1,7 @@
 import os
 import shutil
+import signal
+import threading
 from pathlib import Path
 
 import nibabel as nib
@@ -57,15 +59,19 @@ def test_a_changed_scan_or_setting_meets_no_stale_entry(kind, train, tmp_path):
     assert train() != train(**setting) == train(cache_dir=None, **setting)
 
 
-@pytest.mark.parametrize("name", ["scan.nii", "scan.mhd", "scan.hdr", "dicom"])
+@pytest.mark.parametrize("name", ["scan.nii", "scan.mhd", "scan.nhdr", "scan.hdr", "dicom"])
 def test_content_follows_the_voxels_wherever_they_are_stored(head, tmp_path, name):
     if name == "dicom":
         save_dicom(tmp_path / name, head["t1"])
     else:
         sitk.WriteImage(sitk.ReadImage(save(tmp_path / "other/t1.nii", voxels(head["t1"]))), tmp_path / name)
+    if name == "scan.nhdr":  # a header may be detached under the usual suffix too
+        name = (tmp_path / name).rename(tmp_path / "scan.nrrd").name
     before = content_of(tmp_path / name)
     assert content_of(tmp_path / name) == before
-    stored = {"scan.mhd": "scan.raw", "scan.hdr": "scan.img", "dicom": "dicom/IM0003"}.get(name, name)
+    stored = {"scan.mhd": "scan.raw", "scan.nrrd": "scan.raw", "scan.hdr": "scan.img", "dicom": "dicom/IM0003"}.get(
+        name, name
+    )
     rewritten(tmp_path / stored, lambda content: content[:-1] + b"\x40")
     assert content_of(tmp_path / name) != before
 
@@ -79,10 +85,12 @@ def filled(numbers, folder, made):
 
 
 @pytest.mark.parametrize("suffix", ["npy", "json"])
-@pytest.mark.parametrize("kept", [0, 0.5])
-def test_a_damaged_entry_is_made_again(tmp_path, suffix, kept):
+@pytest.mark.parametrize(
+    "damage", [lambda old: b"", lambda old: b"{}", lambda old: old[:-20], lambda old: old[:-20] + bytes(20)]
+)
+def test_a_damaged_entry_is_made_again(tmp_path, suffix, damage):
     filled([7], tmp_path, made := [])
-    rewritten(next(tmp_path.glob(f"*.{suffix}")), lambda content: content[: int(kept * len(content))])
+    rewritten(next(tmp_path.glob(f"*.{suffix}")), damage)
     again = filled([7], tmp_path, made)
     assert (made, again.notes, again[0].tolist()) == ([7, 7], [{"number": 7}], [7] * 1000)
 
@@ -132,6 +140,26 @@ def test_by_default_the_scans_stay_only_beside_a_checkpoint(kind, train, tmp_pat
         patch.setattr(Run, "keep", keep_and_stop)
         with pytest.raises(KeyboardInterrupt):
             train(cache_dir=None)
-    assert list(tmp_path.glob("run/.cache/*.npy"))
+    assert list(tmp_path.glob("run/.mrsynth-cache/*.npy"))
     train(cache_dir=None, resume=True)
-    assert not (tmp_path / "run/.cache").exists()
+    assert not (tmp_path / "run/.mrsynth-cache").exists()
+
+
+def test_sigterm_while_reading_leaves_no_scan_and_nothing_else_is_removed(kind, train, tmp_path, monkeypatch):
+    def keep_and_stop(*arguments, keep=cache._keep):
+        keep(*arguments)
+        monkeypatch.undo()
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGTERM)
+
+    own = save(tmp_path / "run/.cache/mine.nii", np.ones((2, 2, 2)))
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 1)
+    monkeypatch.setattr(cache, "_keep", keep_and_stop)
+    with pytest.raises(KeyboardInterrupt):
+        train(cache_dir=None)
+    assert list(snapshot(tmp_path / "run")) == [own]
+
+
+@pytest.mark.parametrize("cache_dir", ["", False, 2024.1, "run/.mrsynth-cache", __file__])
+def test_what_cannot_be_a_cache_is_refused(cache_dir):
+    with pytest.raises(MrsynthError, match="cache_dir"):
+        cache.cache_folder(cache_dir, "run")

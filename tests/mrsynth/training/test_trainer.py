@@ -12,6 +12,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import mrsynth
 from mrsynth import MrsynthError
+from mrsynth.records import TrainingRecord
 from mrsynth.training import schedule
 from mrsynth.training.run import Run
 
@@ -119,3 +120,12 @@ def test_training_in_reduced_precision_gives_a_model_for_the_cpu(kind, data, tmp
     mrsynth.train(kind, data[kind], tmp_path, device=device, precision="bfloat16", **QUICK[kind])
     assert {(weight.dtype, weight.device.type) for weight in weights(tmp_path).values()} == {(torch.float32, "cpu")}
     assert synthesize(model=tmp_path, device="cpu").get_fdata().std() > 0
+
+
+def test_a_run_that_is_resumed_on_other_scans_remembers_both(data, runs, tmp_path):
+    shutil.copytree(data["contrast"] / "val", tmp_path / "others")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Run, "finish", lambda *_: None)
+        mrsynth.train("contrast", data["contrast"], tmp_path / "run", **QUICK["contrast"])
+    mrsynth.train("contrast", tmp_path / "others", tmp_path / "run", resume=True, **QUICK["contrast"])
+    assert set(TrainingRecord.read(tmp_path / "run").scans) > set(TrainingRecord.read(runs["contrast"]).scans)
