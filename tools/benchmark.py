@@ -32,7 +32,6 @@ def feature_rows(sizes: dict[str, Inputs], with_label: bool) -> Iterator[Row]:
     for size, inputs in sizes.items():
         with interfaces.label_server() if with_label else nullcontext() as server:
             for name, feature in features.features(inputs).items():
-                log.info("%s, %s", name, size)
                 costs = {
                     "Config": feature.config and interfaces.bundle_config(feature.config),
                     "Command line": feature.command and command_line(feature.command),
@@ -93,6 +92,11 @@ def _folder_command(data: Path) -> list[object]:
     return ["contrast", data, "--out=out", *(f"--{key}={value}" for key, value in features.ROLES.items())]
 
 
+def _logged(row: Row) -> Row:
+    log.info("%s", ", ".join(map(str, row.values())))
+    return row
+
+
 def main(
     only: Annotated[list[Part] | None, Option(help="Run just these tables. Repeatable.")] = None,
     label: Annotated[bool, Option(help="Include MONAI Label, which installs 7 GB once.")] = True,
@@ -114,7 +118,7 @@ def main(
             Part.features: feature_rows(sizes, label),
         }
         for part in only or Part:
-            print(markdown(list(tables[part])), flush=True)
+            print(markdown(list(map(_logged, tables[part]))), flush=True)
 
 
 if __name__ == "__main__":

@@ -36,3 +36,7 @@ def test_every_feature_runs_from_python(timing, tmp_path, monkeypatch):
         monkeypatch.chdir(folder)
         exec(f"import mrsynth\n{feature.python}".replace("'epoch_steps': 20", "'epoch_steps': 2"), {})
         assert any(folder.glob("out*")) != (name in ("Check", "K-space data set, an epoch"))
+
+
+def test_waiting_is_a_share_of_the_time(timing, data):
+    assert 0 < timing.training.waiting_share("phase", data["phase"], steps=2) < 1

@@ -18,24 +18,25 @@ OUR_MINUTES = (1, 2, 4, 10, 20)
 
 
 class Waiting:
-    """A handler that adds up the time between asking for a batch and getting it."""
+    """A handler that writes the share of the time between asking for a batch and getting it to `path`."""
 
-    def __init__(self) -> None:
-        self.asked, self.served = list[float](), list[float]()
+    def __init__(self, path: str) -> None:
+        self.path, self.asked, self.served = Path(path), list[float](), list[float]()
 
     def attach(self, engine: Any) -> None:
         engine.add_event_handler(Events.GET_BATCH_STARTED, lambda: self.asked.append(time.perf_counter()))
         engine.add_event_handler(Events.GET_BATCH_COMPLETED, lambda: self.served.append(time.perf_counter()))
+        engine.add_event_handler(Events.TERMINATE, self.write)
 
-    def share(self) -> float:
-        return (sum(self.served) - sum(self.asked)) / (self.served[-1] - self.asked[0])
+    def write(self) -> None:
+        self.path.write_text(str((sum(self.served) - sum(self.asked)) / (time.perf_counter() - self.asked[0])))
 
 
 def waiting_share(kind: str, data: Path, steps: int = 100) -> float:
-    waiting = Waiting()
     with TemporaryDirectory() as run:
-        mrsynth.train(kind, data, run, epochs=1, epoch_steps=steps, **{"train#handlers": [waiting]})
-    return waiting.share()
+        handlers = [{"_target_": "timing.training.Waiting", "path": f"{run}/share"}]
+        mrsynth.train(kind, data, run, epochs=1, epoch_steps=steps, **{"train#handlers": handlers})
+        return float(Path(run, "share").read_text())
 
 
 def race(data: Path, out: Path, sizes: list[str]) -> list[Row]:

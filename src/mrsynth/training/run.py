@@ -50,6 +50,10 @@ class Run:
     def claim(self) -> None:
         """Make sure, before any work, that no earlier result is in the way."""
         self.parser = calling_workflow().parser
+        try:
+            json.dumps(self._settings())
+        except TypeError as error:
+            raise MrsynthError(f"The run could not save its settings ({error}). Give objects by _target_.") from error
         if distributed.launched() != distributed.ranks():
             raise MrsynthError(
                 "Under torchrun, lay multi_gpu_train.json over train.json, or pass --overlay multi_gpu_train."
@@ -96,13 +100,14 @@ class Run:
         self.is_finished = True
         log.info("The trained bundle is in %s", self.folder)
 
-    def _configs(self, facts: dict[str, Any], summary: dict[str, Any]) -> dict[str, Any]:
+    def _settings(self) -> dict[str, Any]:
+        """The running config, without what belongs to this command alone."""
         original = read_config(self.origin, "train.json")
-        effective = {key: value for key, value in self.parser.get().items() if key != "_meta_"}
         local = {key: original[key] for key in (*LOCAL_SETTINGS, *COMMANDS) if key in original}
-        train = ConfigParser(
-            {key: copy.deepcopy(value) for key, value in effective.items() if key != "finalize"} | local
-        )
+        return {key: value for key, value in self.parser.get().items() if key not in ("_meta_", "finalize")} | local
+
+    def _configs(self, facts: dict[str, Any], summary: dict[str, Any]) -> dict[str, Any]:
+        train = ConfigParser(copy.deepcopy(self._settings()))
         inference = ConfigParser(read_config(self.origin, "inference.json"))
         inference.update({key: self._inlined(key) for key in self.shared})
         inference.update(literal(facts))

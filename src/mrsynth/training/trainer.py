@@ -90,8 +90,7 @@ class StagedTrainer(Trainer):
             log.warning("A scan is in both train and val, so val flatters the model. mrsynth check names it.")
         if checkpoint:
             self._restore(checkpoint)
-        is_shared = distributed.ranks() > 1
-        self.shared = DistributedDataParallel(self.method, find_unused_parameters=True) if is_shared else self.method
+        self._share()
         self.schedule.start(self.steps, self.progress)
         with progress_bar() as self.bar, deferred_interrupts() as self.interrupts, closing(self.board):
             self.bar.add_task("Training", total=1)
@@ -101,6 +100,12 @@ class StagedTrainer(Trainer):
             distributed.wait_for_all()  # to be done with the cache
             if self.is_writer:
                 self._finish()
+
+    def _share(self) -> None:
+        """Anew for each stage, which trains its own weights. Looking for them at each step would wait for the GPU."""
+        self.shared: torch.nn.Module = self.method  # drops the last stage's hooks
+        if distributed.ranks() > 1:
+            self.shared = DistributedDataParallel(self.method, static_graph=True)
 
     def _finish(self) -> None:
         summary = {"steps": self.step, "subjects": len(self.dataset), **self.state.metrics}
@@ -154,6 +159,7 @@ class StagedTrainer(Trainer):
         self._report()
         if self.stage + 1 < len(self.stages):
             self.stage += 1
+            self._share()
         else:
             self.terminate()
 

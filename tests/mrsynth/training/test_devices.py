@@ -6,12 +6,12 @@ from itertools import islice
 import pytest
 import torch
 from helpers import QUICK, config
-from ignite.engine import Events
 from monai.bundle import ConfigWorkflow
 
 import mrsynth
 from mrsynth.hardware import sent
 from mrsynth.training.feed import feed
+from mrsynth.training.trainer import StagedTrainer
 
 
 def test_a_step_reads_no_value_back(kind, data, tmp_path):
@@ -43,20 +43,17 @@ def test_an_error_in_drawing_reaches_the_step():
         list(feed(lambda step: {"step": 1 / (3 - step)}, 0, torch.device("cpu")))
 
 
-class Strict:
-    """Makes CUDA refuse to synchronise during some steps in the middle of an epoch."""
-
-    def attach(self, engine):
-        for step, mode in ((5, "error"), (15, "default")):
-            engine.add_event_handler(Events.ITERATION_STARTED(once=step), torch.cuda.set_sync_debug_mode, mode)
-
-
 @pytest.mark.gpu
 @pytest.mark.filterwarnings("ignore:Synchronization debug mode")
-def test_steps_on_a_gpu_do_not_synchronise(kind, data, tmp_path):
+def test_steps_on_a_gpu_do_not_synchronise(kind, data, tmp_path, monkeypatch):
+    def strictly(trainer, engine, batch, iteration=StagedTrainer._iteration):
+        torch.cuda.set_sync_debug_mode("error" if 5 <= trainer.step < 15 else "default")
+        return iteration(trainer, engine, batch)
+
+    monkeypatch.setattr(StagedTrainer, "_iteration", strictly)
     settings = QUICK[kind] | {"epochs": 1, "epoch_steps": 20, "device": "cuda"}
     try:
-        mrsynth.train(kind, data[kind], tmp_path, **settings, **{"train#handlers": [Strict()]})
+        mrsynth.train(kind, data[kind], tmp_path, **settings)
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert (tmp_path / "models/model.pt").exists()

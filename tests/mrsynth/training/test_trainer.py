@@ -129,3 +129,9 @@ def test_a_run_that_is_resumed_on_other_scans_remembers_both(data, runs, tmp_pat
         mrsynth.train("contrast", data["contrast"], tmp_path / "run", **QUICK["contrast"])
     mrsynth.train("contrast", tmp_path / "others", tmp_path / "run", resume=True, **QUICK["contrast"])
     assert set(TrainingRecord.read(tmp_path / "run").scans) > set(TrainingRecord.read(runs["contrast"]).scans)
+
+
+def test_a_setting_that_cannot_be_saved_is_refused_before_training(kind, data, tmp_path):
+    with pytest.raises(MrsynthError, match="_target_"):
+        mrsynth.train(kind, data[kind], tmp_path / "run", **QUICK[kind], **{"train#handlers": [object()]})
+    assert not (tmp_path / "run").exists()
