@@ -106,7 +106,9 @@ class Study:
         kept_row(self.out / "study.json", {"data": str(self.data.resolve()), "minutes": self.minutes}, dict)
         run, curve = self.folder / "models" / model, self.folder / "curves" / f"{model}.json"
         common = {"sources": self.sources, "target": parse_names(self.target)[0], "minutes": self.minutes}
-        common |= {"variety": 0.0, "augmentation": 0.0, "schedule#_target_": "contrast_study.curves.FairSchedule"}
+        # These would help any network, so none gets them.
+        common |= {"variety": 0.0, "augmentation": 0.0, "reconstruction": "smooth_l1", "blend": False}
+        common["schedule#_target_"] = "contrast_study.curves.FairSchedule"
         common["train#handlers"] = [{"_target_": "contrast_study.curves.Curve", "path": str(curve)}]
         if not (run / "models/model.pt").exists():
             mrsynth.train("contrast", self.data, run, overwrite=True, **common | settings)
