@@ -1,9 +1,11 @@
 """The fastest way that this machine can run a network."""
 
+import ctypes
 import math
 import os
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import TypeVar
 
 import torch
@@ -77,3 +79,9 @@ def volume_pool(shapes: Iterable[Sequence[int]]) -> ThreadPoolExecutor:
     """Threads that work on one volume each: the fewer the larger the volumes, so that memory stays bounded."""
     largest = max(map(math.prod, shapes), default=1)
     return ThreadPoolExecutor(max(1, min(torch.get_num_threads(), 4, VOXELS_AT_ONCE // largest)))
+
+
+def release_memory() -> None:
+    """glibc keeps what each thread has freed, which adds up over many scans."""
+    with suppress(OSError):  # other systems have no such library
+        ctypes.CDLL("libc.so.6").malloc_trim(0)

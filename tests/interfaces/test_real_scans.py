@@ -15,7 +15,7 @@ pytestmark = pytest.mark.realdata
 
 @pytest.mark.parametrize(
     ("sources", "target", "floor"),
-    [(["t1ce", "flair"], "t2", 19.5), (["t2", "flair"], "t1ce", 19.4), (["t2", "t1ce"], "flair", 20.3)],
+    [(["t1ce", "flair"], "t2", 21.2), (["t2", "flair"], "t1ce", 20.45), (["t2", "t1ce"], "flair", 21.55)],
 )
 def test_contrast(real_data, score, tmp_path, sources, target, floor):
     test = real_data / "brats18/test"
@@ -23,7 +23,16 @@ def test_contrast(real_data, score, tmp_path, sources, target, floor):
     made = sorted(tmp_path.glob("*/*.nii.gz"))
     assert len(made) == 6
     pairs = [path for output in made for path in (test / output.relative_to(tmp_path), output)]
-    assert score("score_contrast.py", *pairs)["brain_psnr"] >= floor
+    scores = score("score_contrast.py", *pairs)
+    assert scores["brain_psnr"] >= floor
+    assert scores["stripes"] <= 0.2
+
+
+def test_contrast_at_another_site(real_data, score, tmp_path):
+    folder = real_data / "ms_aligned/patient07"
+    sources = {name: folder / f"{name}.nii.gz" for name in ("T1", "FLAIR")}
+    mrsynth.synthesize_contrast(sources, "t2", out=tmp_path / "t2.nii")
+    assert score("score_contrast.py", folder / "T2.nii.gz", tmp_path / "t2.nii")["brain_psnr"] >= 19.7
 
 
 def test_phase(real_data, score, tmp_path):

@@ -24,7 +24,8 @@ BATCHES = {"one slice at a time": 1, "batches of 8": 8}
 
 def contrast_seconds(inputs: Inputs) -> tuple[dict[str, float], dict[str, float]]:
     """Ours by input, and pix2pix's by batch."""
-    config = ConfigWorkflow(str(shipped_bundle("contrast") / "configs/inference.json"), workflow_type="inference")
+    path = str(shipped_bundle("contrast") / "configs/inference.json")
+    config = ConfigWorkflow(path, workflow_type="inference", logging_file=False)
     config.initialize()
     network = config.parser.get_parsed_content("network")
     sources = torch.stack([_slices(nib.load(inputs.scan(name))) for name in SOURCES])

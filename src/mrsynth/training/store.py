@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from ..errors import MrsynthError
+from ..hardware import release_memory
 from ..progress import progress_bar
 
 Item = TypeVar("Item")
@@ -26,10 +27,12 @@ def prepare_each(items: Sequence[Item], prepare: Callable[[Item], Prepared]) -> 
             problems.append(str(error))
             return None
 
-    problems, workers = list[str](), min(torch.get_num_threads(), 8)
+    problems = list[str]()
+    workers = min(max(torch.get_num_threads() // 4, 1), 8)  # each spreads its scans over threads too
     with ThreadPoolExecutor(workers) as pool, progress_bar() as bar:
         for start in bar.track(range(0, len(items), workers), description="Reading scans"):
             yield from (done for done in pool.map(attempt, items[start : start + workers]) if done is not None)
+            release_memory()
     if problems:
         raise MrsynthError("\n".join(sorted(problems)))
 
