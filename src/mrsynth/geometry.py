@@ -97,10 +97,10 @@ def resample(volume: Volume, grid: Grid, mode: str = "bilinear") -> Tensor:
     return result.permute(2, 1, 0)
 
 
-def bounding_box(mask: Tensor) -> tuple[slice, ...]:
-    """The smallest box that holds every true element of a mask that has one."""
+def bounding_box(mask: Tensor, margin: int = 0) -> tuple[slice, ...]:
+    """The smallest box that holds every true element of a mask that has one, widened by a margin."""
     occupied = [
         np.flatnonzero(mask.numpy().any(tuple(other for other in range(mask.ndim) if other != axis)))
         for axis in range(mask.ndim)
     ]
-    return tuple(slice(int(indices[0]), int(indices[-1]) + 1) for indices in occupied)
+    return tuple(slice(max(int(indices[0]) - margin, 0), int(indices[-1]) + 1 + margin) for indices in occupied)

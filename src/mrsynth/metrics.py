@@ -32,7 +32,7 @@ def ssim(acquired: np.ndarray, synthetic: np.ndarray, value_range: float) -> tup
     # Where both show only one and the same background, the map is 1.
     local, differs = np.ones_like(acquired), (acquired != acquired.flat[0]) | (synthetic != acquired.flat[0])
     if differs.any():
-        box = tuple(slice(max(p.start - WINDOW, 0), p.stop + WINDOW) for p in bounding_box(torch.from_numpy(differs)))
+        box = bounding_box(torch.from_numpy(differs), WINDOW)
         local[box] = structural_similarity(acquired[box].T, synthetic[box].T, **options)[1].T
     return float(crop(local, WINDOW // 2).mean(dtype=float)), local
 

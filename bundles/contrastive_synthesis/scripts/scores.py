@@ -64,7 +64,7 @@ class Comparison:
         synthetic, top = self.synthetic, self.peak if self.is_ct else float(self.acquired.max())
         rows = [self._row("volume", "every voxel", ..., top, metrics.ssim(self.acquired, synthetic, top)[0])]
         covered = torch.from_numpy(np.any([region.voxels for region in self.regions.values()], 0))
-        box = tuple(slice(max(p.start - metrics.WINDOW, 0), p.stop + metrics.WINDOW) for p in bounding_box(covered))
+        box = bounding_box(covered, metrics.WINDOW)
         _, similarity = metrics.ssim(self.acquired[box], synthetic[box], self.peak)
         for name, region in self.regions.items():
             if region.voxels.any():

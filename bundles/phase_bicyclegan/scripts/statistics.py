@@ -8,6 +8,7 @@ import torch
 from scipy.stats import wasserstein_distance
 from torch import Tensor
 
+from mrsynth.geometry import bounding_box
 from mrsynth.physics import steps, wrap
 
 from .losses import diversity
@@ -35,6 +36,8 @@ def describe(phase: Tensor, tissue: Tensor) -> tuple[dict[str, float], np.ndarra
 
 def compare(measured: Tensor, encoded: Tensor, random: list[Tensor], tissue: Tensor) -> dict[str, float]:
     """The random samples' figures beside the measured phase's, and how far the samples lie from it and each other."""
+    box = bounding_box(tissue, margin=2)  # all that a second difference reaches
+    measured, encoded, tissue, *random = (image[box] for image in (measured, encoded, tissue, *random))
     truth, true_steps = describe(measured, tissue)
     drawn, drawn_steps = zip(*(describe(phase, tissue) for phase in random), strict=True)
     scores: dict[str, Any] = {}
@@ -44,7 +47,8 @@ def compare(measured: Tensor, encoded: Tensor, random: list[Tensor], tissue: Ten
     def apart(first: Tensor, second: Tensor) -> float:
         return float(diversity(first[:, None], second[:, None], tissue[:, None].float()))
 
-    scores["gradient_w1"] = wasserstein_distance(np.concatenate(drawn_steps), true_steps)
+    # NumPy sorts many times faster than the argsort that SciPy would need.
+    scores["gradient_w1"] = wasserstein_distance(np.sort(np.concatenate(drawn_steps)), np.sort(true_steps))
     scores["diversity"] = np.mean([apart(*pair) for pair in combinations(random, 2)])
     scores["encoded_error"] = apart(encoded, measured)
     scores["random_error"] = np.mean([apart(phase, measured) for phase in random])
