@@ -104,7 +104,7 @@ def main(
     hi_net: Annotated[list[str] | None, Option(help="For the race: published, half or quarter. Default: all.")] = None,
     out: Annotated[Path, Option(help="Keeps the race's models.")] = Path("race"),
 ) -> None:
-    """Print the tables of docs/results.md. Nothing else should run meanwhile."""
+    """Print the tables of docs/speed.md. Nothing else should run meanwhile."""
     device = choose_device()
     print(f"{device}, {torch.get_num_threads()} threads, {'bfloat16' if has_bfloat16(device) else 'float32'}\n")
     if race:

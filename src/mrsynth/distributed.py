@@ -29,6 +29,7 @@ def join(device: torch.device | str) -> None:
 
 
 def wait_for_all() -> None:
+    """A barrier among the processors, which leaves the GPUs alone."""
     largest(0)
 
 

@@ -44,8 +44,8 @@ class Scan:
                 check_hounsfield(volume)
             return cls(Volume(volume.voxels.sub_(AIR).clamp_(min=0), volume.grid), Look(-AIR), mark)
         look = glance(volume, tissue_median(volume, force))
-        is_thick = (volume.grid.spacing * volume.grid.shape).min() >= LEAST_JUDGED
-        if not force and is_thick and look.contrasts.get(LOOKS.get(name, ""), 1) < DOUBTED:
+        can_be_judged = (volume.grid.spacing * volume.grid.shape).min() >= LEAST_JUDGED
+        if not force and can_be_judged and look.contrasts.get(LOOKS.get(name, ""), 1) < DOUBTED:
             seen = max(LOOKS.values(), key=look.contrasts.__getitem__)
             if look.contrasts[seen] > LIKELY:
                 raise MrsynthError(
