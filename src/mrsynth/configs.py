@@ -17,7 +17,7 @@ from monai.bundle import ConfigComponent, ConfigParser, ConfigWorkflow
 
 from .errors import MrsynthError, print_without_traceback
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 """Of a bundle's configs and weights together. Each format so far only adds settings to the one before."""
 
 

@@ -48,10 +48,11 @@ def synthesize_contrast(
         out: The file to write, or for a folder of subjects the folder. Without it, nothing is written.
         sources: For a folder, the contrasts to start from. The default is all that a subject has.
         model: A finished run, in place of the shipped model.
-        settings: Others of `inference.json`, such as `overwrite`, `format`, `force`, `register` and `device`.
+        settings: Others of `inference.json`, such as `uncertainty`, `overwrite`, `format`, `force` and `device`.
 
     Returns:
-        The image; or for a folder, the images that were made.
+        The image; or for a folder, the images that were made. With `uncertainty=True`, each one's `extra["sd"]` is
+        the image of its standard deviation.
 
     Example:
         t2 = synthesize_contrast({"t1ce": "t1ce.nii.gz", "flair": "flair.nii.gz"}, "t2")
@@ -212,9 +213,9 @@ def pack(
 
 
 def export(
-    model: Location, out: Location, *, formats: Sequence[str] = ("torchscript", "onnx"), overwrite: bool = False
+    model: Location, out: Location, *, formats: Sequence[str] = ("pt2", "onnx"), overwrite: bool = False
 ) -> list[Path]:
-    """Write the network of a run, or of the shipped "contrast" or "phase", as `model.ts` and `model.onnx`."""
+    """Write the network of a run, or of the shipped "contrast" or "phase", as `model.pt2` and `model.onnx`."""
     from . import exporting
     from .configs import read_config
 

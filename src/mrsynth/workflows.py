@@ -1,5 +1,6 @@
 """Running a bundle's config from Python, whichever release wrote it."""
 
+import json
 import logging
 import sys
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,8 +16,9 @@ from monai.bundle import ConfigParser, ConfigWorkflow
 from .configs import FORMAT_VERSION, check_bundle, literal, read_config
 from .errors import MrsynthError
 
-AS_BEFORE = {"blend": False}
-"""Later settings whose default would change what an older run makes."""
+EARLIER_FORMATS = "earlier_formats.json"
+"""In a shipped bundle: for each later setting whose default would change what an older run makes, the value that
+keeps it as it was, by config id."""
 
 
 def run_config(
@@ -36,8 +38,11 @@ def run_config(
             raise MrsynthError(f"{paths[-1]} is not a JSON or YAML config ({error}).") from error
         if read_config(root, "metadata.json")["format_version"] < FORMAT_VERSION:
             current = ConfigParser.load_config_files([str(_own(str(config), shipped, shipped)) for config in configs])
-            kept = {key: value for key, value in AS_BEFORE.items() if key in current}
-            _add_later_settings(workflow.parser.get(), current | kept)
+            as_before = ConfigParser(current)
+            for key, value in json.loads((shipped / EARLIER_FORMATS).read_bytes()).items():
+                if key in as_before:
+                    as_before[key] = value
+            _add_later_settings(workflow.parser.get(), as_before.get())
             workflow.parser["_meta_#format_version"] = FORMAT_VERSION
         for key, value in settings.items():
             try:

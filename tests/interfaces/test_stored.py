@@ -1,5 +1,6 @@
 """Runs and a checkpoint as each earlier release wrote them, from the `data` fixture with the `QUICK` settings."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -11,10 +12,14 @@ from helpers import QUICK, monai_run, save, voxels, wrap
 import mrsynth
 
 
-@pytest.fixture(params=["format1", "format2"])
+@pytest.fixture(params=["format1", "format2", "format3"])
 def stored(request, tmp_path):
     shutil.unpack_archive(Path(__file__).parents[1] / f"stored/{request.param}.zip", tmp_path)
     return tmp_path
+
+
+def format_of(stored):
+    return json.loads((stored / "contrast/configs/metadata.json").read_text())["format_version"]
 
 
 def test_a_run_gives_what_it_gave_and_takes_later_settings(kind, stored, head):
@@ -41,7 +46,7 @@ def test_a_run_can_be_evaluated_fine_tuned_and_packed(kind, stored, data):
     assert (",unknown," in (stored / "scores.csv").read_text()) != has_record
     run = mrsynth.train(kind, data[kind], stored / "tuned", pretrained=stored / kind, **QUICK[kind])
     assert "fine_tuned_from" in (run / "docs/README.md").read_text()
-    assert mrsynth.pack(stored / kind, stored).name == f"{kind}_v0.{1 + has_record}.0.zip"
+    assert mrsynth.pack(stored / kind, stored).name == f"{kind}_v0.{format_of(stored)}.0.zip"
 
 
 def test_a_run_makes_kspace(stored, head):

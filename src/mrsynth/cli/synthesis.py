@@ -28,6 +28,9 @@ def contrast(
     inputs: Annotated[list[str] | None, Option("--input", metavar="CONTRAST=PATH", help="A scan. Repeatable.")] = None,
     target: Annotated[list[str] | None, Option(help="What to make. For DATA: several, or all missing ones.")] = None,
     sources: Annotated[str | None, Option(metavar="A,B", help="For DATA, the contrasts to start from.")] = None,
+    uncertainty: Annotated[
+        bool, Option("--uncertainty", help="Also write NAME_sd, the standard deviation of each voxel.")
+    ] = False,
     format: Format = "nifti",
     register: Register = True,
     strip: Annotated[bool, Option(help="Remove the skull for a model that never saw one.")] = True,
@@ -46,7 +49,7 @@ def contrast(
         raise MrsynthError("Give either a folder of subjects, or one subject's scans as --input CONTRAST=PATH.")
     scans: Any = data or {name: Path(path).expanduser() for name, path in pairs(inputs, "--input").items()}
     settings = given(sources=sources, plane=plane, device=device, precision=precision)
-    settings |= given(format=format, register=register, strip=strip, blend=blend, force=force)
+    settings |= given(format=format, register=register, strip=strip, blend=blend, force=force, uncertainty=uncertainty)
     made = verbs.synthesize_contrast(
         scans, ",".join(target) if target else None, out=out, model=model, overwrite=overwrite, **settings
     )
@@ -103,3 +106,5 @@ def kspace(
 def _print_paths(images: list[Any]) -> None:
     for image in images:
         print(image.get_filename())
+        if "sd" in image.extra:
+            print(image.extra["sd"].get_filename())
