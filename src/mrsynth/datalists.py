@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from .errors import MrsynthError
-from .names import LABELS, OTHER_NAMES, TUMOUR_LABELS, VOLUME_SUFFIX, contrast_name, split_name, stem
+from .names import LABELS, LESION_LABELS, OTHER_NAMES, VOLUME_SUFFIX, contrast_name, split_name, stem
 from .splits import Subject, assign_splits
 
 Entry = dict[str, Any]
@@ -51,10 +51,11 @@ def subjects_of(entries: list[Entry], folder: Path, channels: list[str]) -> list
         person = next((str(entry[key]).strip() for key in NAME_KEYS if key in entry), "")
         name = re.sub(r"[/\\]|^\.", "_", person or _name_of(scans[0][1]))
         visits[name] += 1
-        subject = Subject(Path(name if visits[name] == 1 else f"{name}_visit-{visits[name]}"), person=person)
+        name = name if visits[name] == 1 else f"{name}_visit-{visits[name]}"
+        subject = Subject(Path(name), person=person, cohort=str(entry.get("cohort", entry.get("site", ""))).strip())
         for contrast, path in files:
-            if contrast in (*TUMOUR_LABELS, "brainmask"):
-                subject.labels["brain" if contrast == "brainmask" else "tumour"] = path
+            if contrast in (*LESION_LABELS, "brainmask"):
+                subject.labels["brain" if contrast == "brainmask" else "lesion"] = path
             elif contrast not in LABELS:
                 subject.add(contrast, path)
         split = str(entry.get("split", "")).strip().lower()

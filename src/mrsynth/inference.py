@@ -57,7 +57,10 @@ def protect(jobs: list[Job], inputs: Iterable[object], overwrite: bool, *, skip_
 
 
 class Synthesizer(Evaluator):
-    """Runs each job of a data set. One that fails does not stop the others, and is reported at the end."""
+    """Runs each job of a data set. One that fails does not stop the others, and is reported at the end.
+
+    `report` is called once all have run, with the causes of those that failed.
+    """
 
     def __init__(
         self,
@@ -67,20 +70,23 @@ class Synthesizer(Evaluator):
         postprocessing: Callable[[Job], Job],
         device: torch.device,
         val_handlers: Sequence[Any] | None = None,
+        report: Callable[[dict[str, str]], None] | None = None,
     ) -> None:
         super().__init__(device, range(len(dataset)), val_handlers=val_handlers, decollate=False)
         self.dataset, self.network, self.inferer, self.postprocessing = dataset, network, inferer, postprocessing
         self.logger.disabled = True  # Ignite would print each error a second time.
+        self.report = report
         self.results: list[Any] = []
         self.failures: dict[str, str] = {}
 
     def run(self, global_epoch: int = 1) -> list[Any]:  # type: ignore[override]
         """Returns the results of all jobs, in order."""
-        if not len(self.dataset):
-            return []
-        with progress_bar() as self.bar:
-            self.bar.add_task("Synthesizing", total=len(self.dataset))
-            super().run(global_epoch)
+        if len(self.dataset):
+            with progress_bar() as self.bar:
+                self.bar.add_task("Synthesizing", total=len(self.dataset))
+                super().run(global_epoch)
+        if self.report:
+            self.report(self.failures)
         names = {job["name"] for job in self.dataset.data}
         if self.failures and len(names) == 1:
             raise MrsynthError(*self.failures.values())

@@ -6,8 +6,8 @@ from pathlib import Path
 VOLUME_SUFFIX = re.compile(r"\.(nii|nii\.gz|mgz|mgh|mha|mhd|nrrd|nhdr)$", re.IGNORECASE)
 SYNTHETIC = "mrsynth synthetic"
 """How the description in the header of every output begins."""
-TUMOUR_LABELS = frozenset({"seg", "segm", "segmentation", "label", "labels"})
-LABELS = TUMOUR_LABELS | {"dseg", "probseg", "mask", "brainmask"}
+LESION_LABELS = frozenset({"seg", "segm", "segmentation", "label", "labels", "lesion", "lesions"})
+LABELS = LESION_LABELS | {"dseg", "probseg", "mask", "brainmask"}
 OTHER_NAMES = {
     "t1": ("t1w", "t1n", "t1pre", "mprage"),
     "t1ce": ("t1c", "t1gd", "t1post", "t1gad", "t1km"),
@@ -62,10 +62,10 @@ def contrast_in(description: str, has_agent: bool = False) -> set[str]:
 
 
 def label_kind(name: str) -> str:
-    """Whether a stem names "tumour" labels, a "brain" mask, or neither."""
+    """Whether a stem names "lesion" labels, a "brain" mask, or neither."""
     if re.search(r"brain[-_]?mask$", name, re.IGNORECASE):
         return "brain"
-    return "tumour" if split_name(name)[1] in TUMOUR_LABELS else ""
+    return "lesion" if split_name(name)[1] in LESION_LABELS else ""
 
 
 def magnitude_names(name: str) -> list[str]:

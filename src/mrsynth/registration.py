@@ -1,7 +1,6 @@
 """Rigid registration: a quick check that two scans are aligned, and ITK's optimiser for those that are not."""
 
 from dataclasses import replace
-from typing import NamedTuple
 
 import nibabel as nib
 import numpy as np
@@ -11,29 +10,23 @@ from scipy.spatial.transform import Rotation
 from scipy.stats import entropy
 
 from .errors import MrsynthError
-from .geometry import bounding_box
+from .geometry import bounding_box, same_grid
 from .volumes import Volume
 
 VOXEL = 2.0
 """In mm. Finer scans are averaged down to about this."""
 POINTS = 20_000
 BINS = 24
-FAR = 10.0
-"""In mm. A true match shares far more information than one that is this far off."""
-NEGLIGIBLE, LEAST_GAIN = 0.5, 1.04
-"""A correction of fewer mm is not worth the blur of resampling, nor one within a voxel that gains less information."""
-
-
-class Match(NamedTuple):
-    """No `nudge` (in mm and in degrees) improves on it, and it has `prominence` times the information of a far one."""
-
-    nudge: float
-    prominence: float
-
-
-AS_GIVEN = Match(nudge=1.5, prominence=1.3)
-REGISTERED = Match(nudge=3.0, prominence=2.2)
-"""Two scans of one brain reach 2.9 and more. Two people's brains, registered, seldom pass 2.1."""
+NEGLIGIBLE = 0.5
+"""In mm. A smaller correction is not worth the blur of resampling."""
+LEAST_GAIN, LEAST_GAIN_ON_ONE_GRID = 1.04, 1.1
+"""The gain in information for which a correction within a voxel is made. Scans on one grid were mostly aligned before,
+from finer data than is left."""
+NUDGE, FINE_NUDGE = 3.0, 1.5
+"""In mm and in degrees."""
+LEAST_PEAK = 1.13
+"""The information of a match, over its mean after each nudge. Only one person's sulci meet closely enough to lose that
+much: two scans of one head reach 1.16 and more, and two people's seldom pass 1.1."""
 
 
 class _Coarse:
@@ -63,7 +56,7 @@ class Reference:
     """The scan that others are aligned to."""
 
     def __init__(self, volume: Volume) -> None:
-        self.name, self.coarse = volume.grid.name, _Coarse(volume)
+        self.grid, self.coarse = volume.grid, _Coarse(volume)
         random, tissue = np.random.default_rng(0), self.coarse.tissue
         # The jitter takes in the outline, and keeps every pose equally blurred by interpolation.
         indices = tissue[random.integers(len(tissue), size=POINTS)] + random.uniform(-1.5, 1.5, (POINTS, 3))
@@ -74,27 +67,28 @@ class Reference:
     def aligned(self, volume: Volume) -> tuple[Volume, float]:
         """The volume with an affine that puts it on the reference, and how far that moved its tissue, in mm."""
         moving, still = _Coarse(volume), np.eye(4)
-        if self._is_match(moving, still, AS_GIVEN):
+        given, *nudged = self._information(moving, still, self._nudges(FINE_NUDGE))
+        if given > 0.995 * max(nudged) and self._is_match(moving, still):
             return volume, 0.0
+        least_gain = LEAST_GAIN_ON_ONE_GRID if same_grid(volume.grid, self.grid) else LEAST_GAIN
         for start in (still, nib.affines.from_matvec(np.eye(3), moving.centre - self.coarse.centre)):
             motion = self._optimised(moving, start)
-            if motion is not None and self._is_match(moving, motion, REGISTERED):
+            if motion is not None and self._is_match(moving, motion):
                 shifts = nib.affines.apply_affine(motion, self.points) - self.points
                 distance = float(np.linalg.norm(shifts, axis=1).mean())
                 grid = replace(volume.grid, affine=np.linalg.solve(motion, volume.grid.affine))
-                before, after = (self._information(moving, pose, [])[0] for pose in (still, motion))
-                is_worth_it = distance > (NEGLIGIBLE if after > LEAST_GAIN * before else VOXEL)
+                gains = self._information(moving, motion, [])[0] > least_gain * given
+                is_worth_it = distance > (NEGLIGIBLE if gains else VOXEL)
                 return (Volume(volume.voxels, grid), distance) if is_worth_it else (volume, 0.0)
         raise MrsynthError(
-            f"{volume.grid.name} could not be registered to {self.name}. Check that both show the same head; "
+            f"{volume.grid.name} could not be registered to {self.grid.name}. Check that both show the same head; "
             "--no-register trusts their headers."
         )
 
-    def _is_match(self, moving: _Coarse, motion: np.ndarray, match: Match) -> bool:
-        """Whether mutual information peaks at this motion, and stands well above its surroundings."""
-        near, far = self._information(moving, motion, self._nudges(match.nudge)), self._nudges(FAR)[:6]
-        best, *distant = self._information(moving, motion, far)
-        return near[0] > 0.995 * max(near) and best > match.prominence * min(distant) + 0.02
+    def _is_match(self, moving: _Coarse, motion: np.ndarray) -> bool:
+        """Whether mutual information has a sharp peak at this motion. Across thick slices, a peak is flat."""
+        best, *nudged = self._information(moving, motion, self._nudges(NUDGE))
+        return best > 0.97 * max(nudged) and best > LEAST_PEAK * float(np.mean(nudged)) + 0.003
 
     def _information(self, moving: _Coarse, motion: np.ndarray, nudges: list[np.ndarray]) -> list[float]:
         """At the motion and after each nudge, in nats, over the points that both scans cover at the motion itself."""

@@ -22,7 +22,8 @@ COHORT = 20
 class Subject:
     """Scans that show the same anatomy, by contrast. `name` is a relative path, unique in its data set.
 
-    `labels` may hold "tumour" and "brain". `doubles` lists the further scans of a contrast that has several.
+    `labels` may hold "lesion" and "brain". `doubles` lists the further scans of a contrast that has several. `cohort`
+    is what a datalist calls the subject's site or study.
     """
 
     name: Path
@@ -32,6 +33,7 @@ class Subject:
     labels: dict[str, Path] = field(default_factory=dict)
     doubles: dict[str, list[Path]] = field(default_factory=dict)
     problem: str = ""
+    cohort: str = ""
 
     @property
     def files(self) -> list[Path]:

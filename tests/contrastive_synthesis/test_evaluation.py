@@ -44,7 +44,7 @@ def test_known_noise_gives_its_figures_whatever_the_scale(brain, predicted):
     acquired = voxels(brain["t1ce"])
     peak = np.percentile(acquired[acquired > 0], 99.5)
     rows = predicted(7 * (acquired + 0.01 * peak * np.random.default_rng(0).normal(size=acquired.shape)))
-    for region in ("brain", "tumour"):
+    for region in ("brain", "lesion"):
         assert (rows[region]["psnr"], rows[region]["mae"]) == pytest.approx((40, np.sqrt(2 / np.pi)), rel=0.02)
         assert (rows[region]["gain"], rows[region]["range"]) == pytest.approx((1 / 7, peak), rel=0.01)
     # Noise in the background counts: a prediction is never masked by the truth.

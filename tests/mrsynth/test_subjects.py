@@ -52,7 +52,7 @@ def test_two_files_for_one_contrast_are_refused(tmp_path):
 def test_labels_belong_to_their_subject(tmp_path):
     (subject,) = find_subjects(folder_of(tmp_path, ["a/a_t1.nii", "a/a_seg.nii", "a/a_brain_mask.nii", "b/b_seg.nii"]))
     assert {kind: path.name for kind, path in subject.labels.items()} == {
-        "tumour": "a_seg.nii",
+        "lesion": "a_seg.nii",
         "brain": "a_brain_mask.nii",
     }
 

@@ -25,9 +25,9 @@ RATE, BATCH, PATCH = 2e-3, 12, 96
 
 def example(subject: Subject, scan: Path) -> Tensor:
     """A scan in units of its tissue median with the subject's tumour, as (2, slices, rows, columns)."""
-    if "tumour" not in subject.labels:
+    if "lesion" not in subject.labels:
         raise MrsynthError(f"{subject.name} has no tumour labels. Name them SUBJECT_seg.nii.gz.")
-    volume, labels = read_volume(scan), read_volume(subject.labels["tumour"])
+    volume, labels = read_volume(scan), read_volume(subject.labels["lesion"])
     parts = resample(volume, labels.grid) / tissue_median(volume), (labels.voxels > 0).float()
     both = torch.stack([Slicing.of(labels.grid).stack(part) for part in parts])
     return both[:, *bounding_box(both.amax(0) > 0)].half()

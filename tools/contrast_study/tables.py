@@ -19,7 +19,7 @@ def brain_psnrs(scores: Row) -> list[float]:
 
 
 def headline(scores: Row) -> Row:
-    brain, tumour, volume = (means_of(scores, region) for region in ("brain", "tumour", "volume"))
+    brain, tumour, volume = (means_of(scores, region) for region in ("brain", "lesion", "volume"))
     return {
         "Steps": scores["steps"],
         "Brain PSNR": f"{brain['psnr']:.2f}",

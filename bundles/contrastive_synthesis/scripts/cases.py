@@ -18,6 +18,7 @@ from mrsynth.names import LABELS, OTHER_NAMES, VOLUME_SUFFIX, contrast_name, spl
 from mrsynth.splits import Subject
 from mrsynth.volumes import Volume, read_grid, read_volume
 
+from .planning import SD
 from .scores import HOUNSFIELD, Comparison, Region
 from .tasks import Task
 
@@ -37,7 +38,8 @@ class Predictions:
         self.folder, paths = Path(str(folder)), list[Path]()
         for below, files in walk(self.folder):
             paths += [path for path in files if VOLUME_SUFFIX.search(path.name)] + [below] * holds_dicom(below)
-        self.names = [str(path.relative_to(self.folder)) for path in paths if split_name(stem(path))[1] not in LABELS]
+        images = (path for path in paths if split_name(stem(path))[1] not in LABELS and not stem(path).endswith(SD))
+        self.names = [str(path.relative_to(self.folder)) for path in images]
         if not self.names:
             raise MrsynthError(f"No predictions found in {folder}. Name files SUBJECT_CONTRAST.nii.gz.")
 
@@ -86,9 +88,9 @@ def read_prediction(path: Path, is_ct: bool, force: bool) -> Volume:
     return volume
 
 
-def placed(volume: Volume, examination: Examination, target: str) -> Volume:
+def placed(volume: Volume, examination: Examination, *likeliest: str) -> Volume:
     """A prediction or label on the grid of one of the scans, moved as registration moved that scan."""
-    for name in (target, *examination.scans):
+    for name in (*likeliest, *examination.scans):
         grid = examination.scans[name].volume.grid
         if same_grid(volume.grid, read_grid(grid.stored)):
             return Volume(volume.voxels, grid)
@@ -97,7 +99,9 @@ def placed(volume: Volume, examination: Examination, target: str) -> Volume:
     )
 
 
-def compare(subject: Subject, examination: Examination, target: str, made: Volume, is_ct: bool) -> Comparison:
+def compare(
+    subject: Subject, examination: Examination, target: str, made: Volume, is_ct: bool, sd: Volume | None = None
+) -> Comparison:
     """On the acquired scan's grid. What the prediction does not reach is air in both."""
     scan, air = examination.scans[target], AIR * is_ct
     grid = scan.volume.grid
@@ -116,12 +120,14 @@ def compare(subject: Subject, examination: Examination, target: str, made: Volum
     else:
         above = AIR / 2 if is_ct else 0
         regions = {"brain": Region(f"where the acquired scan is above {above:g}", acquired > above)}
-    labels = label("tumour") if "tumour" in subject.labels else None
+    labels = label("lesion") if "lesion" in subject.labels else None
     if labels is not None:
-        regions["tumour"] = Region("labels above 0", labels > 0)
+        regions["lesion"] = Region("labels above 0", labels > 0)
     if is_ct:
         acquired, synthetic = acquired.clip(*HOUNSFIELD), synthetic.clip(*HOUNSFIELD)
         regions["head"] = Region("acquired above -500 HU", acquired > -500)
         regions["bone"] = Region("acquired above 300 HU", acquired > 300)
     regions = {name: Region(region.description, region.voxels & reached) for name, region in regions.items()}
-    return Comparison(acquired, synthetic, regions, labels, is_ct, float(grid.spacing.prod()) / 1000)
+    return Comparison(
+        acquired, synthetic, regions, labels, is_ct, grid.spacing, None if sd is None else resample(sd, grid).numpy()
+    )

@@ -14,9 +14,11 @@ from mrsynth.progress import log
 from mrsynth.records import TrainingRecord
 from mrsynth.splits import Subject, held_out
 from mrsynth.subjects import find_subjects
+from mrsynth.volumes import read_volume
 
 from .cases import Predictions, compare, placed, read_prediction, tasks_of
 from .inferer import network_input
+from .planning import sd_beside
 from .preparation import Preparation
 from .report import Report
 from .tasks import Names, Task, parse_names
@@ -81,10 +83,12 @@ class Evaluation(Transform):
         if self.predictions:
             path = self.predictions.find(subject, target, is_only_target=len(self.task.targets) == 1)
             made = placed(read_prediction(path, is_ct, self.preparation.force), examination, target)
+            sd = placed(read_volume(sd_beside(path)), examination, target) if sd_beside(path).exists() else None
         else:
-            stack = data["pred"][self.preparation.contrasts.index(target)]
+            stack, sd_stack = self.preparation.channels(target, data["pred"])
             made = self.preparation.restore(target, stack, data["placement"])
-        comparison = compare(subject, examination, target, made, is_ct)
+            sd = None if sd_stack is None else self.preparation.restore_sd(target, sd_stack, data["placement"])
+        comparison = compare(subject, examination, target, made, is_ct, sd)
         sources = " + ".join(data["sources"]) if self.task.sources or not self.predictions else "?"
         case = {
             "subject": str(subject.name),
@@ -100,6 +104,7 @@ class Evaluation(Transform):
                 subject.name,
                 100 * empty,
             )
+        rows["brain"] |= comparison.trust()
         if target == "t1ce":
             rows["brain"] |= comparison.enhancement()
         shown = {name: examination.scans[name].volume for name in data["sources"]}

@@ -44,21 +44,25 @@ class NeighbourInferer(Inferer):
     def __call__(self, inputs: Tensor, network: Any, *args: Any, **kwargs: Any) -> Tensor:
         """Map (batch, contrasts, slices, rows, columns), where missing contrasts are zero, to the same shape.
 
-        Of a `network_input`, only the wanted contrasts are filled in. A plain tensor is not blended.
+        Of a `network_input`, only the wanted contrasts are filled in, and their standard deviations follow in as many
+        channels again, if the network has learnt them. A plain tensor is not blended.
         """
         facts = getattr(inputs, "meta", {})
         wanted, blends = facts.get("wanted", range(inputs.shape[1])), self.blend and facts.get("is_thin", False)
-        device, made = next(network.parameters()).device, blank(inputs.shape)
+        count, has_sd = inputs.shape[1], "wanted" in facts and getattr(network, "uncertainty", None) is not None
+        device, made = next(network.parameters()).device, blank([len(inputs), count * (1 + has_sd), *inputs.shape[2:]])
+        filled = [*wanted, *(count + contrast for contrast in wanted if has_sd)]
         for volume, result in zip(convert_to_tensor(inputs).cpu(), made, strict=True):
             head = torch.stack([slices.amax(0) > 0 for slices in volume.unbind(1)])
             for indices, rows, columns in self._parts(head, device, blends):
                 neighbours = indices[:, None] + torch.arange(network.slices) - network.slices // 2
                 image = volume[..., rows, columns][:, neighbours.clamp(0, len(head) - 1)].transpose(0, 1).flatten(1, 2)
                 mirror = [-1] * int(blends and indices[0] % 2)
+                image = sent(image, device).flip(mirror)
                 with autocast(device, self.precision):
-                    slices = network(sent(image, device).flip(mirror)).flip(mirror).cpu()
-                for contrast in wanted:
-                    result[contrast, indices, rows, columns] = slices[:, contrast]
+                    channels = torch.cat(network.synthesize(image)[:2], 1) if has_sd else network(image)
+                for channel in filled:
+                    result[channel, indices, rows, columns] = channels[:, channel].flip(mirror).cpu()
             for contrast in wanted if blends else ():
                 blend_(result[contrast], head)
         return made

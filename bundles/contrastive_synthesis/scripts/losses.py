@@ -4,10 +4,14 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from .networks import gradient_magnitude
+
 MATCHINGS = ("none", "single", "double", "printed")
 RECONSTRUCTIONS = ("l2", "smooth_l1", "detail")
 SHADING = 16
 """In pixels: the scale above which a difference in brightness is mostly the scanner's."""
+EDGE_BLOCK = 6
+"""In pixels: how far an edge may be from its place and still count."""
 
 
 def nt_xent(pairs: Tensor, temperature: float) -> Tensor:
@@ -18,7 +22,9 @@ def nt_xent(pairs: Tensor, temperature: float) -> Tensor:
     return F.cross_entropy(similarity.masked_fill(index[:, None] == index, -torch.inf), index ^ 1)
 
 
-def reconstruction(made: Tensor, acquired: Tensor, wanted: Tensor, kind: str, is_mr: Tensor | bool = True) -> Tensor:
+def reconstruction(
+    made: Tensor, acquired: Tensor, wanted: Tensor, kind: str, is_mr: Tensor | bool = True, weights: Tensor | float = 1
+) -> Tensor:
     """Eq. 4 on (batch, contrasts, height, width), as a mean over pixels and over each patch's `wanted` contrasts.
 
     `smooth_l1` is half of L2 up to an error of one tissue median, and grows linearly from there. `detail` is
@@ -27,7 +33,26 @@ def reconstruction(made: Tensor, acquired: Tensor, wanted: Tensor, kind: str, is
     if kind == "detail":
         made = made - is_mr * _shading(made - acquired, (acquired > 0).float())
     error = (F.mse_loss if kind == "l2" else F.smooth_l1_loss)(made, acquired, reduction="none")
-    return ((error.mean((2, 3)) * wanted).sum(1) / wanted.sum(1)).mean()
+    return _mean(error * weights, wanted)
+
+
+def edges(made: Tensor, acquired: Tensor, wanted: Tensor) -> Tensor:
+    """How far the strength of edges is off, block by block. It asks for sharp edges without asking just where."""
+    ours, theirs = (F.avg_pool2d(gradient_magnitude(image, 1e-4), EDGE_BLOCK) for image in (made, acquired))
+    return _mean((ours - theirs).abs(), wanted)
+
+
+def calibration(sd: Tensor, error: Tensor, inside: Tensor, wanted: Tensor) -> Tensor:
+    """The pinball loss that is least where 90% of errors lie within 1.645 `sd`, as normal ones do.
+
+    It compares logarithms, so that a few gross errors do not decide the gradient.
+    """
+    excess = (error.abs() + 1e-4).log() - (1.645 * sd + 1e-4).log()
+    return _mean(torch.maximum(0.9 * excess, -0.1 * excess) * inside, wanted)
+
+
+def _mean(values: Tensor, wanted: Tensor) -> Tensor:
+    return ((values.mean((2, 3)) * wanted).sum(1) / wanted.sum(1).clamp(min=1)).mean()
 
 
 def _shading(error: Tensor, head: Tensor) -> Tensor:

@@ -11,28 +11,32 @@ from mrsynth.errors import require_choice
 from mrsynth.unet import HalfResolutionUNet
 
 
-def gradient_magnitude(image: Tensor) -> Tensor:
-    """The length of the central differences of (batch, channels, height, width), with zeros beyond the edges."""
+def gradient_magnitude(image: Tensor, floor: float = 0.0) -> Tensor:
+    """The length of the central differences of (batch, channels, height, width), with zeros beyond the edges.
+
+    A `floor` under its square keeps its own gradient finite where the image is flat.
+    """
     padded = F.pad(image, [1, 1, 1, 1])
     down = padded[:, :, 2:, 1:-1] - padded[:, :, :-2, 1:-1]
     right = padded[:, :, 1:-1, 2:] - padded[:, :, 1:-1, :-2]
-    return (down * down + right * right).sqrt()
+    return (down * down + right * right + floor).sqrt()
 
 
 class SynthesisNetwork(nn.Module):
     """Makes every contrast of a slice from whichever contrasts are given."""
 
-    def __init__(self, contrasts: Sequence[str], slices: int, widths: Sequence[int]) -> None:
+    def __init__(self, contrasts: Sequence[str], slices: int, widths: Sequence[int], uncertainty: bool = False) -> None:
         super().__init__()
         require_choice("slices", slices, (1, 3, 5, 7, 9))
         self.contrasts, self.slices, self.widths = list(contrasts), slices, widths
         self.unet = HalfResolutionUNet(len(contrasts) * (slices + 1), widths, conditions=len(contrasts))
         self.head = nn.Conv2d(widths[0], 4 * len(contrasts), 3, padding=1)
         nn.init.zeros_(self.head.weight)
+        self.uncertainty = UncertaintyHead(widths[0], widths[-1], len(contrasts)) if uncertainty else None
 
     def for_contrasts(self, contrasts: Sequence[str]) -> "SynthesisNetwork":
-        """A new network of this architecture, for the contrasts of some data."""
-        return SynthesisNetwork(contrasts, self.slices, self.widths)
+        """A new network of this architecture, for the contrasts of some data. It learns its uncertainty."""
+        return SynthesisNetwork(contrasts, self.slices, self.widths, uncertainty=True)
 
     def inherit(self, other: "SynthesisNetwork") -> None:
         """Take the weights of a network for other contrasts. One that it never saw starts as the mean of its own."""
@@ -45,9 +49,11 @@ class SynthesisNetwork(nn.Module):
             return torch.tensordot(mixing, blocks, 1).flatten(0, 1).movedim(0, axis)
 
         axes = {"head.weight": 0, "head.bias": 0} | {name: 1 for name in weights if name.endswith("modulation")}
+        axes |= {name: 0 for name in weights if name.startswith("uncertainty.last")}
         stem = "unet.downs.0.reduce.weight"
         weights[stem] = torch.cat([mixed(part, 1) for part in weights[stem].split([count * self.slices, count], 1)], 1)
-        self.load_state_dict(weights | {name: mixed(weights[name], axis) for name, axis in axes.items()})
+        weights |= {name: mixed(weights[name], axis) for name, axis in axes.items()}
+        self.load_state_dict(self.state_dict() | weights)
 
     def forward(self, image: Tensor) -> Tensor:
         """Map (batch, contrasts * slices, height, width) to (batch, contrasts, height, width).
@@ -56,13 +62,32 @@ class SynthesisNetwork(nn.Module):
         """
         return self.synthesize(image)[0]
 
-    def synthesize(self, image: Tensor) -> tuple[Tensor, Tensor]:
-        """The result of `forward`, and the encoder's coarsest features."""
+    def synthesize(self, image: Tensor) -> tuple[Tensor, Tensor | None, Tensor]:
+        """The result of `forward`, its standard deviation if the network has learnt one, and the coarsest features."""
         middle = image[:, self.slices // 2 :: self.slices]
         present = (middle.amax((2, 3)) > 0).to(image.dtype)
         features, bottleneck = self.unet(torch.cat([image, gradient_magnitude(middle)], 1), present)
         made = F.pixel_shuffle(self.head(features), 2)[:, :, : image.shape[2], : image.shape[3]]
-        return (1 + made.float()) * (middle.amax(1, keepdim=True) > 0), bottleneck
+        inside, sd = middle.amax(1, keepdim=True) > 0, None
+        if self.uncertainty is not None:
+            sd = self.uncertainty(features, bottleneck)[:, :, : image.shape[2], : image.shape[3]] * inside
+        return (1 + made.float()) * inside, sd, bottleneck
+
+
+class UncertaintyHead(nn.Module):
+    """Reads how wrong each contrast may be from the finest features, and from the coarsest how unusual the scan is."""
+
+    def __init__(self, finest: int, coarsest: int, contrasts: int, width: int = 16) -> None:
+        super().__init__()
+        self.local, self.context = nn.Conv2d(finest, width, 3, padding=1), nn.Conv2d(coarsest, width, 1)
+        self.last = nn.Conv2d(width, contrasts, 1)
+        nn.init.zeros_(self.last.weight)
+        self.last.bias = nn.Parameter(torch.full([contrasts], -2.0))  # 0.14 medians of tissue, which is a usual error
+
+    def forward(self, features: Tensor, bottleneck: Tensor) -> Tensor:
+        context = F.interpolate(self.context(bottleneck), features.shape[2:], mode="bilinear")
+        sd = self.last(F.relu_(self.local(features).add_(context))).float().clamp(-7, 2).exp()
+        return F.interpolate(sd, scale_factor=2.0, mode="bilinear")
 
 
 class TargetEncoder(nn.Module):

@@ -15,11 +15,19 @@ from mrsynth.geometry import Slicing
 from mrsynth.records import TrainingRecord
 from mrsynth.splits import Subject
 from mrsynth.training.cache import Cache, Notes, cache_folder, content_of
+from mrsynth.training.crops import Crops
 from mrsynth.training.stage import Batch
-from mrsynth.volumes import read_grid
+from mrsynth.volumes import read_grid, read_volume
 
+from .cases import placed
+from .cohorts import chances, cohort_of
 from .preparation import Preparation
 from .tasks import Task
+
+CENTRES = 500
+"""How many voxels of a subject's head, and of its lesions, are kept for patches to lie around."""
+ON_LESIONS = 0.15
+"""The share of a labelled subject's patches that lie around a lesion."""
 
 
 def usual_pixel(subjects: Sequence[Subject], plane: str | None) -> float:
@@ -32,7 +40,10 @@ def usual_pixel(subjects: Sequence[Subject], plane: str | None) -> float:
 
 
 class Patches:
-    """A share `variety` of patches lies in another plane, and as many have distant neighbours as thick slices do."""
+    """A share `variety` of patches lies in another plane, and as many have distant neighbours as thick slices do.
+
+    `margin` is the number of further slices on each side, from which augmentation makes thick ones.
+    """
 
     def __init__(
         self,
@@ -45,6 +56,8 @@ class Patches:
         slices: int,
         variety: float = 0.0,
         cache_dir: str | None = None,
+        margin: int = 0,
+        device: torch.device | str = "cpu",
     ) -> None:
         require_number("batch_size", batch_size, 2, whole=True)
         require_number("patch_size", patch_size, 16, whole=True)
@@ -53,7 +66,8 @@ class Patches:
         if not self.data and any(subject.split == "train" for subject in data):
             raise MrsynthError("No subjects found that have both the sources and a target. Choose other contrasts.")
         self.task, self.preparation, self.folder = task, preparation, cache_folder(cache_dir, scratch)
-        self.batch_size, self.size, self.slices, self.variety = batch_size, patch_size, slices, variety
+        self.batch_size, self.size, self.slices, self.variety = batch_size, patch_size, slices + 2 * margin, variety
+        self.device = torch.device(device)
 
     def __len__(self) -> int:
         return len(self.data)
@@ -61,6 +75,7 @@ class Patches:
     def facts(self) -> dict[str, Any]:
         return {
             "network_def#contrasts": list(self.task.contrasts),
+            "network_def#uncertainty": True,
             "trained_sources": list(self.task.sources),
             "trained_targets": list(self.task.targets),
             "pixel": self.preparation.pixel,
@@ -69,34 +84,61 @@ class Patches:
     def record(self) -> TrainingRecord:
         notes = self.store.notes
         fingerprints = (mark for note in notes for mark in note["fingerprints"])
-        return TrainingRecord.of(self.data, fingerprints, sum(note["stripped"] for note in notes) >= 0.9 * len(notes))
+        stripped = self.chances @ [note["stripped"] for note in notes] if notes else 0
+        return TrainingRecord.of(self.data, fingerprints, bool(stripped >= 0.9))
 
     @cached_property
     def store(self) -> Cache:
+        """Each subject as (contrasts + 1, slices, rows, columns). The last channel marks labelled lesions."""
         return Cache(self.data, self._describe, self._prepare, self.folder)
 
+    @cached_property
+    def crops(self) -> Crops:
+        return Crops(self.store, self.device)
+
+    @cached_property
+    def chances(self) -> np.ndarray:
+        return chances(list(map(cohort_of, self.data, self.store.notes)))
+
     def draw(self, seed: int) -> Batch:
-        """`image` is (batch, contrasts, slices, size, size); `given` and `wanted` are (batch, contrasts)."""
+        """`image` is (batch, contrasts, slices, size, size), and `labels` the middle slice's (batch, 1, size, size).
+
+        `given` and `wanted` are (batch, contrasts), and `gap` (batch) is the distance between slices in pixels.
+        """
         random = np.random.default_rng(seed)
-        chosen = random.integers(len(self.store), size=self.batch_size)
+        chosen = random.choice(len(self.store), self.batch_size, p=self.chances)
         roles = torch.tensor([self._roles(self.data[index], random) for index in chosen])
-        image = torch.from_numpy(np.stack([self._patch(index, random) for index in chosen]))
-        return {"image": image, "given": roles[:, 0], "wanted": roles[:, 1]}
+        gaps, *offsets = map(np.array, zip(*(self._place(index, random) for index in chosen), strict=True))
+        channels, slices, rows, columns = offsets
+        return {
+            "image": self.crops.cut(chosen, [channels[:, :-1], slices, rows, columns]),
+            "labels": self.crops.cut(chosen, [channels[:, -1:] + slices[:, [self.slices // 2]], rows, columns]),
+            "given": roles[:, 0],
+            "wanted": roles[:, 1],
+            "gap": torch.from_numpy(gaps).float(),
+        }
 
     def _scans(self, subject: Subject) -> dict[str, Path]:
         return _finest_first(subject.pick(name for name in subject.scans if name in self.task.contrasts))
 
     def _describe(self, subject: Subject) -> object:
         scans = [(name, content_of(path)) for name, path in self._scans(subject).items()]
-        return type(self.preparation), vars(self.preparation), scans
+        labels = content_of(subject.labels["lesion"]) if "lesion" in subject.labels else None
+        return type(self.preparation), vars(self.preparation), scans, labels
 
     def _prepare(self, subject: Subject) -> tuple[Tensor, Notes]:
         examination = self.preparation.examine(self._scans(subject))
         image, placement = self.preparation.prepare(examination)
-        return image.half(), {
+        lesions = torch.zeros(image.shape[1:], dtype=torch.bool)
+        if "lesion" in subject.labels:
+            labels = placed(read_volume(subject.labels["lesion"]), examination)
+            lesions = self.preparation.prepare_mask(labels, placement)
+        prepared = torch.cat([image.half(), lesions[None]])
+        return prepared, centres_of(prepared.numpy()) | {
             "fingerprints": [scan.fingerprint for scan in examination.scans.values()],
-            "stripped": examination.is_stripped,
+            "stripped": examination.is_stripped or placement.brain_extracted,
             "isotropic": self.preparation.is_thin(placement),  # only these show the other planes sharply
+            "gap": float(placement.slicing.spacing[0] / self.preparation.pixel),
         }
 
     def _roles(self, subject: Subject, random: np.random.Generator) -> list[list[bool]]:
@@ -107,23 +149,32 @@ class Patches:
         wanted = {*(self.task.targets or self.task.contrasts)} & {*subject.scans} - {*given}
         return [[name in names for name in self.task.contrasts] for names in (given, wanted)]
 
-    def _patch(self, index: int, random: np.random.Generator) -> np.ndarray:
-        volume, isotropic, gap = self.store[index], self.store.notes[index]["isotropic"], 1
-        if isotropic and random.random() < self.variety:
-            volume = np.moveaxis(volume, random.integers(2, 4), 1)
-        if isotropic and random.random() < self.variety:
-            gap = int(random.integers(2, 6))
-        # Of a few random voxels, the patch is centred on the first that every scan covers, or most do.
-        centres = random.integers(volume.shape[1:], size=(16, 3))
-        middle, row, column = centres[np.count_nonzero(volume[:, *centres.T], axis=0).argmax()]
-        top, left = np.minimum(
-            [row - self.size // 2, column - self.size // 2], np.subtract(volume.shape[2:], self.size)
-        ).clip(0)
-        neighbours = middle + gap * random.choice([-1, 1]) * (np.arange(self.slices) - self.slices // 2)
-        crop = volume[:, neighbours.clip(0, volume.shape[1] - 1), top : top + self.size, left : left + self.size]
-        patch = np.zeros((*crop.shape[:2], self.size, self.size), crop.dtype)
-        patch[..., : crop.shape[2], : crop.shape[3]] = crop[..., :: random.choice([-1, 1])]
-        return patch
+    def _place(self, index: int, random: np.random.Generator) -> tuple[Any, ...]:
+        """A patch's gap between slices, and its offsets along the channels, slices, rows and columns."""
+        notes, (channels, *shape) = self.store.notes[index], self.crops.shapes[index]
+        axes, stride = [0, 1, 2], 1
+        if notes["isotropic"] and random.random() < self.variety:
+            axes.insert(0, axes.pop(random.integers(1, 3)))
+        if notes["isotropic"] and random.random() < self.variety:
+            stride = int(random.integers(2, 6))
+        centres = notes["lesions" if notes["lesions"] and random.random() < ON_LESIONS else "tissue"]
+        centre = np.unravel_index(centres[random.integers(len(centres))], shape)
+        directions = 1 - 2 * random.integers(2, size=2)
+        neighbours = centre[axes[0]] + stride * directions[0] * (np.arange(self.slices) - self.slices // 2)
+        rows, columns = (
+            max(min(centre[axis] - self.size // 2 + shift, shape[axis] - self.size), 0) + np.arange(self.size)
+            for axis, shift in zip(axes[1:], random.integers(-8, 8, 2), strict=True)
+        )
+        positions = neighbours.clip(0, shape[axes[0]] - 1), rows, columns[:: directions[1]]
+        along = (self.crops.offsets(index, 1 + axis, part) for axis, part in zip(axes, positions, strict=True))
+        return stride * notes["gap"], self.crops.offsets(index, 0, np.arange(channels)), *along
+
+
+def centres_of(prepared: np.ndarray) -> Notes:
+    """Random voxels of the `tissue` that most scans cover, and of the `lesions`, as indices in a flattened volume."""
+    covering, random = (prepared[:-1].view(np.int16) > 0).sum(0, dtype=np.uint8), np.random.default_rng(0)
+    places = {"tissue": np.flatnonzero(covering == covering.max()), "lesions": np.flatnonzero(prepared[-1] > 0)}
+    return {name: random.choice(found, min(CENTRES, len(found))).tolist() for name, found in places.items()}
 
 
 def _finest_first(scans: dict[str, Path]) -> dict[str, Path]:

@@ -48,7 +48,8 @@ class _Stack:
 class Preparation:
     """`pixel` is the model's pixel size in mm. Contrasts in `hounsfield` keep their absolute scale.
 
-    With `strip`, the skull is removed for a model whose `record` says that it never saw one.
+    With `strip`, the skull is removed for a model whose `record` says that it never saw one. Training, which
+    has no record yet, asks for that with `always_strip`.
     """
 
     def __init__(
@@ -61,13 +62,15 @@ class Preparation:
         register: bool = True,
         record: TrainingRecord | None = None,
         strip: bool = True,
+        always_strip: bool = False,
     ) -> None:
         require_number("pixel", pixel, 0.001)
-        for name, value in (("force", force), ("register", register), ("strip", strip)):
+        for name, value in (("force", force), ("register", register), ("strip", strip), ("strip", always_strip)):
             require_choice(name, value, (True, False))
         self.contrasts, self.pixel, self.plane = list(contrasts), pixel, plane
         self.hounsfield, self.force, self.register = parse_names(hounsfield), force, register
-        self.strips = strip and bool(record and record.stripped)
+        self.expects_brain = bool(record and record.stripped)
+        self.strips = always_strip or (strip and self.expects_brain)
 
     def examine(self, scans: Mapping[str, Source]) -> Examination:
         return Examination.read(scans, self.hounsfield, force=self.force, register=self.register)
@@ -92,16 +95,30 @@ class Preparation:
                 head[part] |= inside
         return image, Placement(slicing, box, head, brain is not None)
 
+    def prepare_mask(self, labels: Volume, placement: Placement) -> Tensor:
+        """Where labels are above zero, on the prepared (slices, rows, columns)."""
+        slicing = placement.slicing
+        marked = (resample(labels, slicing.grid, "nearest").permute(slicing.order)[placement.box] > 0).float()
+        return resize(marked, self._working_size(slicing, marked.shape[1:])) > 0.5
+
     def is_thin(self, placement: Placement) -> bool:
         """Whether the slices are about as thin as the model's pixels are wide."""
         return bool(placement.slicing.spacing.max() < 1.5 * self.pixel)
 
+    def channels(self, name: str, pred: Tensor) -> tuple[Tensor, Tensor | None]:
+        """One contrast of the inferer's result, and its standard deviation if the model has learnt one."""
+        made, *sd = pred[self.contrasts.index(name) :: len(self.contrasts)]
+        return made, next(iter(sd), None)
+
     def restore(self, name: str, stack: Tensor, placement: Placement) -> Volume:
         """One synthetic contrast (slices, rows, columns) on the first scan's grid, with CT in HU."""
-        whole, head = blank(placement.slicing.shape.tolist()), placement.head
-        for part in slabs(head.shape):
-            whole[placement.box][part] = resize(stack[part], head.shape[1:]).clamp(min=0).mul_(head[part])
+        whole = _uncropped(stack, placement)
         return placement.slicing.unstack(whole.sub_(1).mul_(-AIR) if name in self.hounsfield else whole)
+
+    def restore_sd(self, name: str, stack: Tensor, placement: Placement) -> Volume:
+        """A standard deviation, on the grid and the scale of its contrast."""
+        whole = _uncropped(stack, placement)
+        return placement.slicing.unstack(whole.mul_(-AIR) if name in self.hounsfield else whole)
 
     def _stack(self, name: str, scan: Scan, slicing: Slicing, brain: Tensor | None) -> _Stack:
         volume, unit = scan.volume, scan.look.unit
@@ -128,6 +145,13 @@ class Preparation:
                 "Check that the voxel size in its header is in mm."
             )
         return tuple(working.clip(min=1).tolist())
+
+
+def _uncropped(stack: Tensor, placement: Placement) -> Tensor:
+    whole, head = blank(placement.slicing.shape.tolist()), placement.head
+    for part in slabs(head.shape):
+        whole[placement.box][part] = resize(stack[part], head.shape[1:]).clamp(min=0).mul_(head[part])
+    return whole
 
 
 def _filled(mask: Tensor) -> Tensor:

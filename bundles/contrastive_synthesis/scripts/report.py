@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 import torch.nn.functional as F
+from scipy import ndimage
 
 from mrsynth.geometry import PLANES, bounding_box, resample
 from mrsynth.reports.pages import Picture, claim_report, write_page
@@ -18,7 +19,9 @@ from mrsynth.volumes import Grid, Volume
 
 from .scores import ENHANCED, PLAIN, Comparison
 
-METRICS = ("mae", "psnr", "ssim", "bhattacharyya", "bias", "enhancing_ml", "missed_ml", "missed", "invented_ml")
+METRICS: tuple[str, ...] = ("mae", "psnr", "ssim", "bhattacharyya", "bias")
+METRICS += ("sharpness", "lesions", "kept", "lost", "inverted", "invented_ml", "coverage", "ranking")
+METRICS += ("enhancing_ml", "missed_ml", "missed", "invented_enhancement_ml")
 PICTURED = 6
 """Of each target."""
 CT_WINDOW, CT_ERROR = (-200.0, 1200.0), 500.0
@@ -86,9 +89,10 @@ def _means(group: list[Row]) -> Row:
 
 
 def _pictures(comparison: Comparison, sources: Mapping[str, Volume], grid: Grid) -> list[Picture]:
-    """One row for each plane, through the middle of the tumour or else of the brain."""
-    focus = comparison.regions.get("tumour", comparison.regions["brain"]).voxels
-    centre = np.median(np.argwhere(focus if focus.any() else comparison.brain), 0).astype(int)
+    """One row for each plane, through the middle of the largest lesion or else of the brain."""
+    pieces, count = ndimage.label(comparison.regions.get("lesion", comparison.regions["brain"]).voxels)
+    focus = pieces == np.bincount(pieces[pieces > 0]).argmax() if count else comparison.brain
+    centre = np.median(np.argwhere(focus), 0).astype(int)
     black, white = CT_WINDOW if comparison.is_ct else (0, 1.1 * comparison.peak)
     box = bounding_box(torch.from_numpy(comparison.acquired > black + 0.05 * (white - black)) | torch.tensor(focus))
     resampled = {name: resample(volume, grid).numpy() for name, volume in sources.items()}

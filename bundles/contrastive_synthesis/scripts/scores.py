@@ -12,10 +12,12 @@ from mrsynth.errors import MrsynthError
 from mrsynth.geometry import bounding_box
 from mrsynth.reports.tables import Row
 
+from . import trust
+
 HOUNSFIELD = (-1024.0, 3071.0)
 """CT is clipped to this range, since scanners pad it with lower values."""
 ENHANCED, PLAIN = 1.3, 1.15
-"""In medians of the acquired brain without its tumour: above the first is enhanced, and below the second is not."""
+"""In medians of the acquired brain without its lesions: above the first is enhanced, and below the second is not."""
 
 
 @dataclass(frozen=True)
@@ -26,14 +28,23 @@ class Region:
 
 @dataclass(frozen=True)
 class Comparison:
-    """Both volumes lie on one grid, with CT in HU. `regions` holds "brain", and `labels` are BraTS's, if any."""
+    """Both volumes lie on one grid, with CT in HU. `regions` holds "brain", and `labels` mark lesions, if any.
+
+    `spacing` is in mm, and `sd` is the standard deviation of `unscaled`, if it has one.
+    """
 
     acquired: np.ndarray
     unscaled: np.ndarray
     regions: dict[str, Region]
     labels: np.ndarray | None
     is_ct: bool
-    millilitres: float
+    spacing: np.ndarray
+    sd: np.ndarray | None = None
+
+    @property
+    def millilitres(self) -> float:
+        """The volume of a voxel."""
+        return float(self.spacing.prod()) / 1000
 
     @property
     def brain(self) -> np.ndarray:
@@ -75,6 +86,28 @@ class Comparison:
                 )
         return rows
 
+    def trust(self) -> Row:
+        """Sharpness, lesions and the uncertainty, as far as each applies. A thin slab has no deep part to judge."""
+        box = bounding_box(torch.from_numpy(self.brain), 4)
+        acquired, synthetic, brain = self.acquired[box], self.synthetic[box], self.brain[box]
+        deep, row = trust.deep_part(brain, self.spacing), Row()
+        if deep.any():
+            row["sharpness"] = trust.sharpness(acquired, synthetic, deep, self.spacing)
+        if not self.is_ct:
+            median, healthy = float(np.median(acquired[brain])), deep
+            if self.labels is not None:
+                lesions = self.labels[box] > 0
+                row |= trust.lesion_fates(acquired, synthetic, lesions, median, self.spacing)
+                healthy = deep & ~trust.grown(lesions, trust.LESION_MARGIN, self.spacing)
+            if deep.any():
+                row["invented_ml"] = self.millilitres * trust.invented(acquired, synthetic, healthy, median)
+        if self.sd is not None:
+            error, sd = synthetic - acquired, self.gain * self.sd[box]
+            row["coverage"] = trust.coverage(error[brain], sd[brain])
+            if deep.any():
+                row["ranking"] = trust.ranking(error[deep], sd[deep])
+        return row
+
     def enhancement(self) -> Row:
         """What a synthetic T1ce missed and invented, in ml. Without labels, nothing can be called missed."""
         labels = np.zeros(self.brain.shape) if self.labels is None else self.labels
@@ -83,7 +116,7 @@ class Comparison:
         enhancing = labels == (4 if (labels == 4).any() else 3)  # BraTS renumbered it in 2023
         shown = self.synthetic > ENHANCED * median
         invented = shown & self.brain & ~enhancing & (self.acquired < PLAIN * median)
-        found: Row = {"invented_ml": self.millilitres * int(invented.sum())}
+        found: Row = {"invented_enhancement_ml": self.millilitres * int(invented.sum())}
         if self.labels is None:
             return found
         visible = enhancing & (self.acquired > ENHANCED * median)

@@ -72,6 +72,11 @@ class Task:
             return list(self.sources) if set(self.sources) <= set(available) else []
         return [name for name in self.contrasts if name in available and name not in self.targets]
 
+    def lacking_in(self, subjects: Sequence[Subject]) -> list[str]:
+        """The contrasts that no subject has beside another one."""
+        found = {name for subject in subjects if len(subject.scans) > 1 for name in subject.scans}
+        return [name for name in self.contrasts if name not in found]
+
     def can_train_on(self, subject: Subject) -> bool:
         sources = self.possible_sources(subject.scans)
         known = [name for name in self.targets or self.contrasts if name in subject.scans]

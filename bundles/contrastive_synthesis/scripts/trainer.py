@@ -1,6 +1,6 @@
 """The paper's two stages: learn the target's feature space, then learn to synthesize while matching it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import torch
@@ -14,15 +14,23 @@ from mrsynth.training.stage import Batch, Method, Stage, optimizers
 from mrsynth.weights import load_weights
 
 from . import losses
-from .augmentation import other_head, other_quality, other_scanner
+from .examples import Example, Examples
 from .networks import MatchingHead, SynthesisNetwork, TargetEncoder
+from .rehearsal import Rehearsal
 from .tasks import Names, parse_names
 
 EMBEDDING = 32
+CALIBRATION_WEIGHT = 0.02
+"""Small, so that the uncertainty shapes the shared features without costing the image anything."""
+UNCERTAINTY_RATE = 1e-3
+"""The uncertainty learns at its own rate, since a model that is fine-tuned gently may have none yet."""
 
 
 class ContrastiveSynthesis(Method):
-    """`encoder_share` of the schedule trains g (Eq. 1), and the rest trains f with g frozen (Eq. 3)."""
+    """`encoder_share` of the schedule trains g (Eq. 1), and the rest trains f with g frozen (Eq. 3).
+
+    `lacking` are the network's contrasts that the data does not have.
+    """
 
     def __init__(
         self,
@@ -38,6 +46,11 @@ class ContrastiveSynthesis(Method):
         augmentation: float,
         distortion: float = 0.0,
         hounsfield: Names = None,
+        edge_weight: float = 0.0,
+        lesion_weight: float = 0.0,
+        painting: float = 0.0,
+        enhancement_weight: float = 0.0,
+        lacking: Sequence[str] = (),
     ) -> None:
         super().__init__()
         require_choice("matching", matching, losses.MATCHINGS)
@@ -45,21 +58,32 @@ class ContrastiveSynthesis(Method):
         require_number("encoder_share", encoder_share, 0.001, 0.9)
         require_number("distortion", distortion, 0, 1)
         require_number("temperature", temperature, 0.001)
+        require_number("painting", painting, 0, 1)
         for name, value in (("matching_weight", matching_weight), ("margin", margin), ("augmentation", augmentation)):
             require_number(name, value, 0)
+        require_number("edge_weight", edge_weight, 0)
+        require_number("lesion_weight", lesion_weight, 0)
+        require_number("enhancement_weight", enhancement_weight, 0)
+        self.examples = Examples(
+            network.contrasts, network.slices, augmentation, distortion, painting, lesion_weight, enhancement_weight
+        )
+        self.lacking = lacking
+        self.rehearsal: Rehearsal | None = None
         self.network = network
         self.encoder = TargetEncoder(EMBEDDING)
         self.head = MatchingHead(network.widths[-1], len(network.contrasts), EMBEDDING)
-        self.rate, self.reconstruction, self.augmentation = learning_rate, reconstruction, augmentation
+        self.rate, self.reconstruction, self.edge_weight = learning_rate, reconstruction, edge_weight
         self.matching, self.matching_weight, self.margin = matching, matching_weight, margin
-        self.temperature, self.encoder_share, self.distortion = temperature, encoder_share, distortion
+        self.temperature, self.encoder_share = temperature, encoder_share
         place(self, device)
         is_mr = [name not in parse_names(hounsfield) for name in network.contrasts]
         self.is_mr = torch.tensor(is_mr, device=device)[:, None, None]
 
     def stages(self) -> list[Stage]:
-        trained = [*self.network.parameters(), *self.head.parameters()]
+        assert self.network.uncertainty is not None
+        trained = [*self.network.unet.parameters(), *self.network.head.parameters(), *self.head.parameters()]
         synthesis = Stage("synthesis", 1, self.synthesis_losses, optimizers(self.network.unet, trained, self.rate))
+        synthesis.optimizers.append(torch.optim.AdamW(self.network.uncertainty.parameters(), UNCERTAINTY_RATE))
         if self.matching == "none":
             return [synthesis]
         encoder = optimizers(self.encoder, self.encoder.parameters(), self.rate)
@@ -69,41 +93,62 @@ class ContrastiveSynthesis(Method):
         return {"model": self.network}
 
     def start_from(self, origin: Path) -> None:
-        earlier = self.network.for_contrasts(read_config(origin, "inference.json")["network_def"]["contrasts"])
+        theirs = read_config(origin, "inference.json")["network_def"]
+        earlier = SynthesisNetwork(
+            theirs["contrasts"], self.network.slices, self.network.widths, theirs.get("uncertainty", False)
+        )
         self.network.inherit(load_weights(earlier, origin, "cpu"))
+        self.rehearsal = Rehearsal(self.network, self.lacking) if self.lacking else None
+
+    def restore(self, state: Mapping[str, Tensor]) -> None:
+        """A checkpoint of formats 1 to 3 has no uncertainty, which then starts from nothing."""
+        fresh = {name: weight for name, weight in self.state_dict().items() if name.startswith("network.uncertainty.")}
+        super().restore(fresh | dict(state))
+
+    def errors(self, batch: Batch) -> dict[str, Tensor]:
+        example = self.examples(batch)
+        made, acquired = self.network(example.sources.flatten(1, 2)) * example.known, example.acquired * example.known
+        return {
+            name: losses.reconstruction(made, acquired, example.wanted, "detail", self.is_mr, weights)
+            for name, weights in (("error", torch.ones_like(made)), ("error in lesions", example.lesions))
+        }
 
     def pictures(self, batch: Batch) -> Tensor:
         """A source, the synthetic target and the acquired one."""
-        image, rows = batch["image"].float(), torch.arange(len(batch["image"]))
-        made = self.network((image * batch["given"][..., None, None, None]).flatten(1, 2))
+        example, rows = self.examples(batch), torch.arange(len(batch["image"]))
+        made, acquired = self.network(example.sources.flatten(1, 2)), example.acquired
         source, target = (batch[role].byte().argmax(1) for role in ("given", "wanted"))
-        middle = image[:, :, image.shape[2] // 2]
-        return torch.stack([middle[rows, source], made[rows, target], middle[rows, target]], 1) / 2.5
+        return torch.stack([acquired[rows, source], made[rows, target], acquired[rows, target]], 1) / 2.5
 
     def encoder_losses(self, batch: Batch) -> dict[str, Tensor]:
         _, target = _one_target(batch["image"], batch["wanted"])
         return {"loss": losses.nt_xent(self._with_other_ranks(self.encoder(target)), self.temperature)}
 
     def synthesis_losses(self, batch: Batch) -> dict[str, Tensor]:
-        augments = self.training and self.augmentation
-        image = other_head(batch["image"].float(), self.distortion if augments else 0)
-        sources = image * batch["given"][..., None, None, None]
-        if augments:
-            sources = other_scanner(other_quality(sources, self.distortion / 2), self.augmentation)
-        made, bottleneck = self.network.synthesize(sources.flatten(1, 2))
-        acquired = image[:, :, image.shape[2] // 2]
-        # Where the target was cut off or masked there is nothing to learn, unless the sources show air there too.
-        known = (acquired > 0) | (sources[:, :, image.shape[2] // 2].amax(1, keepdim=True) < 0.15)
-        error = losses.reconstruction(made * known, acquired, batch["wanted"], self.reconstruction, self.is_mr)
+        example: Example = self.examples(batch)
+        image, sources, wanted, _, weights = example
+        made, sd, bottleneck = self.network.synthesize(sources.flatten(1, 2))
+        assert sd is not None
+        known = example.known
+        made, acquired = made * known, example.acquired * known
+        terms = {
+            "reconstruction": losses.reconstruction(made, acquired, wanted, self.reconstruction, self.is_mr, weights),
+            "edges": losses.edges(made, acquired, wanted),
+            "calibration": losses.calibration(sd, made.detach() - acquired, acquired > 0, wanted),
+        }
+        loss = terms["reconstruction"] + self.edge_weight * terms["edges"] + CALIBRATION_WEIGHT * terms["calibration"]
+        if self.rehearsal and self.training:
+            terms["rehearsal"] = self.rehearsal.loss(self.network, image, batch["given"])
+            loss = loss + terms["rehearsal"]
         if self.matching == "none":
-            return {"loss": error}
-        contrast, target = _one_target(image, batch["wanted"])
+            return {"loss": loss} | terms
+        contrast, target = _one_target(image, wanted)
         with torch.no_grad():
             target_features = self.encoder(target)
         features = self.head(bottleneck)[torch.arange(len(contrast), device=contrast.device), contrast]
         features, target_features = map(self._with_other_ranks, (features, target_features))
         triplet = losses.triplet(features, target_features, self.matching, self.margin)
-        return {"loss": error + self.matching_weight * triplet, "reconstruction": error, "triplet": triplet}
+        return {"loss": loss + self.matching_weight * triplet, **terms, "triplet": triplet}
 
     def _with_other_ranks(self, features: Tensor) -> Tensor:
         """Negatives are mined among the patches of all ranks. Validation gives each rank the same ones."""

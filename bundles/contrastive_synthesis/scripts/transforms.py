@@ -1,20 +1,25 @@
 """Inference as MONAI's dictionary transforms: preparing a job's scans, and restoring its results."""
 
+from contextlib import nullcontext
 from copy import copy
 from pathlib import Path
 
+import numpy as np
 from monai.transforms import Transform
 from nibabel.spatialimages import SpatialImage
+from torch import Tensor
 
 from mrsynth.errors import MrsynthError
 from mrsynth.inference import Job, for_each_output
+from mrsynth.intensity import AIR
 from mrsynth.label import requests
 from mrsynth.progress import log
 from mrsynth.volumes import delivered, read_grid, synthetic_image
 
 from .inferer import network_input
-from .planning import plan, subject_job
+from .planning import SD, check_uncertainty, plan, subject_job
 from .preparation import Preparation
+from .review import Review, shown_slices
 from .tasks import Task, parse_names
 
 __all__ = ["Prepared", "Restored", "plan"]  # stored configs name all three here
@@ -34,6 +39,8 @@ class Prepared(Transform):
                 raise MrsynthError('Name the contrasts in the file in turn, as in {"sources": "t1ce,flair"}.')
             scans = dict(zip(names, requests.volumes_of(Path(data["image"]), len(names)), strict=True))
             job = subject_job(self.task, scans, data.get("target") or None)
+            if data.get("uncertainty") is True:  # a reply holds one image
+                job["outputs"] = {job["name"] + SD: None}
             preparation = copy(self.preparation)
             preparation.force, preparation.register = data.get("force") is True, data.get("register") is not False
             return Prepared(preparation)._prepared(data | job, job["image"])
@@ -46,24 +53,58 @@ class Prepared(Transform):
         if placement.brain_extracted:
             log.info("Removed the skull from %s, since the model never saw one.", placement.slicing.grid.name)
         steps = {"registered_mm": examination.moved, "brain_extracted": placement.brain_extracted}
-        prepared = network_input(self.preparation, (image, placement), data.get("outputs", self.preparation.contrasts))
-        return data | prepared | {"made": {"sources": list(examination.scans), **steps}}
+        if self.preparation.expects_brain and not any(scan.look.contrasts for scan in examination.scans.values()):
+            log.warning("No brain shows in %s, and the model knows only brains.", placement.slicing.grid.name)
+            steps["shows_no_brain"] = True
+        wanted = dict.fromkeys(key.removesuffix(SD) for key in data.get("outputs", self.preparation.contrasts))
+        shown = {name: shown_slices(image[self.preparation.contrasts.index(name)]) for name in examination.scans}
+        prepared = network_input(self.preparation, (image, placement), wanted)
+        return data | prepared | {"made": {"sources": list(examination.scans), **steps}, "shown": shown}
 
 
 class Restored(Transform):
     """Puts each wanted contrast of `pred` back on the first source's grid, and saves it if it has a path."""
 
-    def __init__(self, preparation: Preparation, model: str, format: str = "nifti", blend: bool = False) -> None:
-        self.preparation, self.model, self.format, self.blend = preparation, model, format, blend
+    def __init__(
+        self,
+        preparation: Preparation,
+        model: str,
+        format: str = "nifti",
+        blend: bool = False,
+        review: Review | None = None,
+    ) -> None:
+        self.preparation, self.model, self.format, self.blend, self.review = preparation, model, format, blend, review
 
     def __call__(self, data: Job) -> Job:
-        return requests.answered(for_each_output(data, self._image, data["placement"].slicing.grid.shape))
+        if any(key.endswith(SD) for key in data["outputs"]):
+            with requests.refusals() if requests.is_request(data) else nullcontext():
+                check_uncertainty(len(data["pred"]) > len(self.preparation.contrasts))
+        data = for_each_output(data, self._image, data["placement"].slicing.grid.shape)
+        images = dict(zip(data["outputs"], data["results"], strict=True))
+        for name in [name for name in images if name + SD in images]:
+            images[name].extra["sd"] = images.pop(name + SD)
+        return requests.answered(data | {"results": list(images.values())})
 
-    def _image(self, data: Job, name: str) -> SpatialImage:
-        stack = data["pred"][self.preparation.contrasts.index(name)]
-        volume = self.preparation.restore(name, stack, data["placement"])
-        units = "HU" if name in self.preparation.hounsfield else "median of tissue"
-        provenance = {"model": self.model, "contrast": name, "units": units, **data["made"]}
-        provenance["blended"] = self.blend and self.preparation.is_thin(data["placement"])
-        summary = f"{name}, model {self.model}" + ", brain extracted" * provenance["brain_extracted"]
-        return delivered(synthetic_image(volume, summary, provenance), data["outputs"][name], self.format, volume.grid)
+    def _image(self, data: Job, key: str) -> SpatialImage:
+        name, placement, path = key.removesuffix(SD), data["placement"], data["outputs"][key]
+        stack, sd = self.preparation.channels(name, data["pred"])
+        is_ct, is_sd = name in self.preparation.hounsfield, key != name
+        record = {"model": self.model, "contrast": name, "units": "HU" if is_ct else "median of tissue", **data["made"]}
+        record["blended"] = self.blend and self.preparation.is_thin(placement)
+        record["expected_error"] = None if sd is None else round(expected_error(sd) * (-AIR if is_ct else 1), 4)
+        if is_sd and sd is not None:
+            volume = self.preparation.restore_sd(name, sd, placement)
+            record["quantity"] = "standard deviation"
+        else:
+            volume = self.preparation.restore(name, stack, placement)
+        summary = f"{'SD of ' * is_sd}{name}, model {self.model}" + ", brain extracted" * record["brain_extracted"]
+        image = delivered(synthetic_image(volume, summary, record), path, self.format, volume.grid)
+        if self.review and path and not is_sd:
+            self.review.add(data["name"], path, record, data["shown"], stack, sd)
+        return image
+
+
+def expected_error(sd: Tensor) -> float:
+    """The root mean square of a standard deviation that is zero outside the head."""
+    squares = sum(float(np.square(image).sum()) for image in sd.numpy())
+    return (squares / max(int(np.count_nonzero(sd.numpy())), 1)) ** 0.5

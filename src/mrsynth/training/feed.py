@@ -18,7 +18,7 @@ def feed(draw: Callable[[int], Batch], first_step: int, device: torch.device) ->
     """The batch of each step in turn. Threads draw them, and pin them so that the copy to a GPU holds nothing up."""
 
     def ready(step: int) -> Batch:
-        return {key: pinned(value, device) for key, value in draw(step).items()}
+        return {key: pinned(value, device) if value.is_cpu else value for key, value in draw(step).items()}
 
     waiting: deque[Future[Batch]] = deque()
     with ThreadPoolExecutor(1 if device.type == "cpu" else AHEAD) as pool:

@@ -49,6 +49,14 @@ class Method(nn.Module):
         for name, network in self.products().items():
             load_weights(network, origin, next(network.parameters()).device, name).train()
 
+    def restore(self, state: Mapping[str, Tensor]) -> None:
+        """Take over a checkpoint's weights."""
+        self.load_state_dict(state)
+
+    def errors(self, batch: Batch) -> dict[str, Tensor]:
+        """Figures by which a fine-tuned model is compared with its origin, where lower is better."""
+        return {}
+
     def pictures(self, batch: Batch) -> Tensor | None:
         """Samples to look at, as (examples, views, height, width) from 0 to 1."""
         return None

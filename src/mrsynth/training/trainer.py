@@ -30,6 +30,8 @@ from .schedule import Schedule, rate_factor
 from .stage import Batch, Batches, Method
 
 VALIDATION_BATCHES = 8
+COMPARISON_BATCHES, TOLERANCE = 16, 1.005
+"""How a fine-tuned model is compared with its origin, and by which factor its error may be larger unremarked."""
 CHECK_EVERY = 50
 """Steps between looks at the loss. Each look waits for the GPU."""
 
@@ -88,6 +90,7 @@ class StagedTrainer(Trainer):
         self.record = self.dataset.record()
         if set(self.record.scans) & set(self.validation.record().scans):
             log.warning("A scan is in both train and val, so val flatters the model. mrsynth check names it.")
+        self.errors_of_origin = self._errors() if self.origin and self.is_writer else {}
         if checkpoint:
             self._restore(checkpoint)
         self._share()
@@ -111,8 +114,34 @@ class StagedTrainer(Trainer):
         summary = {"steps": self.step, "subjects": len(self.dataset), **self.state.metrics}
         if self.origin:
             summary["fine_tuned_from"] = model_id(self.origin)
+            summary |= self._against_origin()
             self.record = self.record.joined(TrainingRecord.read(self.origin))
         self.output.finish(self.method.products(), self.dataset.facts(), summary, self.record)
+
+    @torch.no_grad()
+    def _errors(self) -> dict[str, float]:
+        self.method.eval()
+        seeds = range(COMPARISON_BATCHES if len(self.validation) else 0)
+        with self.autocast:
+            rows = [self.method.errors(self._on_device(self.validation.draw(seed))) for seed in seeds]
+        self.method.train()
+        return _means(rows, digits=8) if rows else {}
+
+    def _against_origin(self) -> dict[str, Any]:
+        """Say whether fine-tuning helped on `val`, and return that for the run's card."""
+        if not len(self.validation):
+            log.warning("The data has no val split, so nothing shows whether fine-tuning helped. Evaluate the run.")
+        ratios = {name: now / before for name, now in self._errors().items() if (before := self.errors_of_origin[name])}
+        if not ratios:
+            return {}
+        figures = " and ".join(f"its {name} is {ratio:.2f} times the origin's" for name, ratio in ratios.items())
+        if is_worse := max(ratios.values()) > TOLERANCE:
+            log.warning("This run is worse than its origin on val: %s. Keep the origin, or add data.", figures)
+        else:
+            log.info("On val, %s.", figures)
+        return {"worse_than_origin": is_worse} | {
+            f"val {name} over the origin's": round(ratio, 3) for name, ratio in ratios.items()
+        }
 
     def _seed(self, use: str, step: int) -> int:
         return derive_seed(self.seed, use, step, *filter(None, [distributed.rank()]))
@@ -121,7 +150,7 @@ class StagedTrainer(Trainer):
         yield from feed(lambda step: self.dataset.draw(self._seed("batch", step)), self.step, self.state.device)
 
     def _on_device(self, batch: Batch) -> Batch:
-        return {key: sent(value, self.state.device) for key, value in batch.items()}
+        return {key: sent(value, self.state.device) if value.is_cpu else value for key, value in batch.items()}
 
     def _losses(self, method: torch.nn.Module, batch: Batch, seed: int) -> dict[str, Tensor]:
         torch.manual_seed(seed)
@@ -209,11 +238,14 @@ class StagedTrainer(Trainer):
 
     def _restore(self, checkpoint: dict[str, Any]) -> None:
         try:
-            if checkpoint["facts"] != self.dataset.facts():
+            if not checkpoint["facts"].items() <= self.dataset.facts().items():
                 raise ValueError("other data")
-            self.method.load_state_dict(checkpoint["method"])
+            self.method.restore(checkpoint["method"])
             optimizers = [optimizer for stage in self.stages for optimizer in stage.optimizers]
-            for optimizer, state in zip(optimizers, checkpoint["optimizers"], strict=True):
+            # An optimiser that a later release added comes last, and starts afresh.
+            for optimizer, state in zip(
+                optimizers[: len(checkpoint["optimizers"])], checkpoint["optimizers"], strict=True
+            ):
                 optimizer.load_state_dict(state)
             self.step, self.stage, self.progress = checkpoint["position"]
             if "record" in checkpoint:  # which those of formats 1 and 2 lack
@@ -224,5 +256,5 @@ class StagedTrainer(Trainer):
             ) from error
 
 
-def _means(rows: list[dict[str, Tensor]]) -> dict[str, float]:
-    return {name: round(torch.stack([row[name] for row in rows]).float().mean().item(), 5) for name in rows[0]}
+def _means(rows: list[dict[str, Tensor]], digits: int = 5) -> dict[str, float]:
+    return {name: round(torch.stack([row[name] for row in rows]).float().mean().item(), digits) for name in rows[0]}

@@ -8,7 +8,7 @@ from mrsynth.training.muon import Muon, orthogonalize
 def test_orthogonalizing_keeps_the_singular_vectors_and_evens_the_values(shape):
     matrix = torch.randn(shape)
     left, _, right = torch.linalg.svd(matrix, full_matrices=False)
-    core = left.T @ orthogonalize(matrix) @ right.T
+    core = left.T @ orthogonalize([matrix])[0] @ right.T
     torch.testing.assert_close(core, core.diagonal().diag(), atol=1e-4, rtol=0)
     assert 0.6 < core.diagonal().min() < core.diagonal().max() < 1.25
 
@@ -23,3 +23,11 @@ def test_a_kernel_moves_as_torchs_muon_moves_its_matrix():
         ours.step()
         theirs.step()
     torch.testing.assert_close(kernel.flatten(1), matrix, atol=5e-3, rtol=0)
+
+
+def test_matrices_that_go_through_together_come_out_as_they_would_alone():
+    matrices = [
+        scale * torch.randn(shape) for scale, shape in ((1, (8, 40)), (50, (8, 16)), (0.1, (24, 8)), (1, (4, 9)))
+    ]
+    for together, matrix in zip(orthogonalize(matrices), matrices, strict=True):
+        torch.testing.assert_close(together, orthogonalize([matrix])[0], atol=1e-4, rtol=0)

@@ -1,0 +1,101 @@
+"""A page and a table of a folder's outputs, least sure first, for judging a cohort that has no ground truth."""
+
+import hashlib
+import json
+import os
+import uuid
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mrsynth.files import refuse_existing, replacing, write_json
+from mrsynth.intensity import AIR
+from mrsynth.progress import log
+from mrsynth.reports.tables import Row, write_csv
+
+TITLE = "Synthetic contrasts, least sure first"
+DEPTHS = (0.7, 0.5, 0.3)
+"""Where the pictured slices lie in the stack."""
+BRIGHTEST_SD = 0.5
+"""In medians of tissue. It is the same in every picture, so that they can be compared."""
+
+
+def shown_slices(stack: Tensor) -> np.ndarray:
+    """Some of (slices, rows, columns) as one picture, with its top row first."""
+    return torch.cat([stack[int(depth * len(stack))].flip(0) for depth in DEPTHS]).numpy()
+
+
+class Review:
+    """Each output leaves its row and picture in `report_files`, so the page also covers earlier and parallel runs."""
+
+    def __init__(self, output_dir: str | Path, overwrite: bool) -> None:
+        self.folder = Path(str(output_dir))
+        self.page, self.table, self.parts = (self.folder / f"report{end}" for end in (".html", ".csv", "_files"))
+        is_ours = TITLE.encode() in self.page.read_bytes() if self.page.is_file() else self.parts.is_dir()
+        refuse_existing([] if is_ours else [self.page, self.table], overwrite)
+
+    @classmethod
+    def of_folder(cls, dataset_dir: str | None, output_dir: str | None, overwrite: bool) -> "Review | None":
+        """Only a folder of subjects that is written gets one."""
+        return None if dataset_dir is None or output_dir is None else cls(output_dir, overwrite)
+
+    def add(
+        self,
+        subject: str,
+        path: Path,
+        record: Mapping[str, Any],
+        sources: Mapping[str, np.ndarray],
+        made: Tensor,
+        sd: Tensor | None,
+    ) -> None:
+        from matplotlib import colormaps
+        from matplotlib.image import imsave
+
+        output = path.relative_to(self.folder).as_posix()
+        images = [*sources.values(), shown_slices(made)]
+        columns = [colormaps["gray"](image / (np.percentile(image, 99.8) or 1), bytes=True) for image in images]
+        if sd is not None:
+            columns.append(colormaps["inferno"](shown_slices(sd) / BRIGHTEST_SD, bytes=True))
+        picture, colours = f"{hashlib.sha256(os.fsencode(output)).hexdigest()[:16]}.jpg", np.hstack(columns)
+        with replacing(self.parts / picture) as partial:
+            imsave(partial, np.ascontiguousarray(colours[..., :3]), pil_kwargs={"quality": 88})
+        row = {
+            "subject": subject,
+            "contrast": record["contrast"],
+            "expected_error": record["expected_error"],
+            "units": record["units"],
+            "sources": " + ".join(sources),
+            "steps": "; ".join(_steps(record)),
+            "warning": "no brain shows" if record.get("shows_no_brain") else "",
+            "model": record["model"],
+            "output": output,
+            "picture": f"{self.parts.name}/{picture}",
+        }
+        write_json((self.parts / picture).with_suffix(".json"), row | {"size": colours.shape[1::-1]})
+
+    def write(self, failures: Mapping[str, str]) -> None:
+        from mrsynth.reports.pages import write_page
+
+        rows = [json.loads(path.read_bytes()) for path in self.parts.glob("*.json")]
+        rows = sorted((row for row in rows if (self.folder / row["output"]).exists()), key=_doubt)
+        if not rows:
+            return
+        with replacing(self.page, writer=uuid.uuid4().hex) as page:  # under torchrun, every process writes it
+            write_csv(page.with_name(self.table.name), [{k: v for k, v in row.items() if k != "size"} for row in rows])
+            template = Path(__file__).with_name("review.html")
+            write_page(page, template, title=TITLE, rows=rows, failures=failures, brightest=BRIGHTEST_SD)
+        log.info("%s shows the outputs, least sure first.", self.page)
+
+
+def _doubt(row: Row) -> tuple[bool, float, str]:
+    """Warnings come first, and then the largest errors on the network's own scale."""
+    return not row["warning"], -(row["expected_error"] or 0) / (-AIR if row["units"] == "HU" else 1), row["output"]
+
+
+def _steps(record: Mapping[str, Any]) -> list[str]:
+    steps = [f"{name} registered by {distance} mm" for name, distance in record["registered_mm"].items()]
+    return steps + ["skull removed"] * record["brain_extracted"] + ["slices blended"] * record["blended"]
