@@ -1,9 +1,9 @@
-# Another Python or torch: make demo PYTHON=python3.12 TORCH=torch==2.14.1
-PYTHON ?= python3
-TORCH ?= torch==2.13.0
+# uv finds or fetches the Python that .python-version names. Where uv is missing, pip puts it in .uv.
+UV := $(or $(shell command -v uv),.uv/bin/uv)
+PYTHON := $(shell cat .python-version)
 BIN := .venv/bin
 
-.PHONY: demo test lint install wheel-test
+.PHONY: demo test lint install wheel-test git-test
 
 demo: install
 	$(BIN)/mrsynth demo
@@ -16,17 +16,21 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-# A wheel, in a clean environment outside the checkout, runs the demo with the weights that it holds.
-wheel-test:
-	set -e; home=$$(mktemp -d); trap 'rm -rf "$$home"' EXIT; $(PYTHON) -m venv "$$home/env"; \
-	"$$home/env/bin/pip" wheel --quiet --no-deps --wheel-dir "$$home" .; cd "$$home"; \
-	env/bin/pip install --quiet --no-compile "$(TORCH)" mrsynth-*.whl; env/bin/mrsynth demo; test -s demo/report.html
+# Each installs mrsynth alone in a clean environment outside the checkout, and runs the demo there.
+wheel-test: FETCH = "$$uv" build --quiet --wheel --out-dir . "$(CURDIR)"; package=$$(echo mrsynth-*.whl)
+git-test: FETCH = package="git+file://$(CURDIR)"
+wheel-test git-test: | $(UV)
+	set -e; uv=$$(realpath $(UV)); home=$$(mktemp -d); trap 'rm -rf "$$home"' EXIT; cd "$$home"; $(FETCH); \
+	"$$uv" venv --quiet --python $(PYTHON) env; "$$uv" pip install --quiet --python env "$$package"; \
+	env/bin/mrsynth demo; test -s demo/report.html
 
 install: .venv/installed
 
-.venv/installed: pyproject.toml
-	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet "$(TORCH)"
-	$(BIN)/pip install --quiet --editable ".[dev]"
-	$(BIN)/pip install --quiet --no-deps fastmri==0.3.0
+.venv/installed: pyproject.toml .python-version | $(UV)
+	$(UV) venv --quiet --clear --seed --python $(PYTHON) .venv
+	$(UV) pip install --quiet --python .venv --editable ".[dev]"
+	$(UV) pip install --quiet --python .venv --no-deps fastmri==0.3.0
 	touch $@
+
+$(UV):
+	python3 -m pip install --quiet --target .uv uv
