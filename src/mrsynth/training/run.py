@@ -156,4 +156,4 @@ def _save(content: object, path: Path) -> None:
     packed = io.BytesIO()  # torch would report a full disk as an error of its own
     torch.save(content, packed)
     with replacing(path) as partial:
-        partial.write_bytes(packed.getbuffer())
+        partial.write_bytes(packed.getvalue())
