@@ -2,6 +2,8 @@
 UV := $(or $(shell command -v uv),.uv/bin/uv)
 PYTHON := $(shell cat .python-version)
 BIN := .venv/bin
+# uv compiles no bytecode, so Python must keep its own, or every start compiles torch again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint install wheel-test git-test
 
