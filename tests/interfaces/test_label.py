@@ -1,6 +1,9 @@
 """A real MONAI Label server, through its REST interface."""
 
 import json
+import os
+import re
+import shutil
 import socket
 import subprocess
 import sys
@@ -13,11 +16,10 @@ import nibabel as nib
 import numpy as np
 import pytest
 import requests
-import torch
 from helpers import save, voxels, wrap
 
 import mrsynth
-from mrsynth.hardware import has_bfloat16
+from mrsynth.label.server import environment
 from mrsynth.shipped import BUNDLES, shipped_bundle
 from mrsynth.weights import model_id
 
@@ -45,7 +47,7 @@ def server(tmp_path_factory):
         def call(method, path, **options):
             return session.request(method, f"http://127.0.0.1:{port}/{path}", **options)
 
-        call.folder = folder
+        call.folder, call.port = folder, port
         try:
             while True:
                 assert process.poll() is None, (folder / "log").read_text()
@@ -74,11 +76,7 @@ def infer(server, kind, path, **parameters):
 def assert_same(served, expected):
     assert served.get_data_dtype() == np.float32
     np.testing.assert_allclose(served.affine, expected.affine, atol=1e-4)
-    difference = np.abs(wrap(voxels(served) - voxels(expected)))
-    if has_bfloat16(torch.device("cpu")):  # which the server's release of torch rounds in another way
-        assert difference.mean() < 0.02
-    else:
-        assert difference.max() < 1e-4 * voxels(expected).max()
+    assert np.abs(wrap(voxels(served) - voxels(expected))).max() < 1e-4 * voxels(expected).max()
 
 
 @pytest.mark.parametrize(
@@ -104,6 +102,24 @@ def test_a_wrong_request_is_told_why(server, oblique, parameters, message):
     status, text = infer(server, "contrast", oblique["t1"], **parameters)
     assert status == 400
     assert message in text
+
+
+def test_the_server_has_no_copy_of_the_large_libraries(server):
+    where = "import monai, mrsynth, numpy, torch; print([module.__file__ for module in (monai, mrsynth, numpy, torch)])"
+    theirs, ours = (
+        subprocess.check_output([python, "-c", where]) for python in (environment() / "bin/python", sys.executable)
+    )
+    assert theirs == ours
+
+
+def test_the_manuals_requests_run_as_a_saved_script(server, oblique, tmp_path):
+    stacked(tmp_path / "t1ce_and_flair.nii.gz", [oblique["t1ce"], oblique["flair"]])
+    shutil.copyfile(oblique["t1"], tmp_path / "t1.nii.gz")
+    manual = (Path(__file__).parents[2] / "docs/deploy.md").read_text()
+    (code,) = re.findall(r"```sh\n(curl \S*/infer/.*?)```", manual, re.DOTALL)
+    (tmp_path / "example.sh").write_text(code.replace(":8000/", f":{server.port}/"))
+    subprocess.run(["bash", "-e", "example.sh"], cwd=tmp_path, env=os.environ | {"no_proxy": "127.0.0.1"}, check=True)
+    assert {nib.load(tmp_path / name).shape for name in ("t2.nii.gz", "phase.nii.gz")} == {voxels(oblique["t1"]).shape}
 
 
 def test_training_from_the_server_changes_what_it_serves(server, kind, data, oblique, tmp_path):

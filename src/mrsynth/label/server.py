@@ -1,12 +1,14 @@
-"""A MONAI Label server with both bundles. It pins old libraries, so it gets an environment of its own."""
+"""A MONAI Label server with both bundles. It runs in a small environment laid over this installation."""
 
+import hashlib
 import os
 import shutil
+import site
 import subprocess
 import sys
+import sysconfig
 from collections.abc import Sequence
-from importlib.metadata import requires
-from importlib.resources import files
+from importlib.metadata import distributions, version
 from pathlib import Path
 from typing import NoReturn
 
@@ -15,24 +17,34 @@ from ..files import replacing, write_text
 from ..progress import log
 from ..shipped import BUNDLES, shipped_bundle
 
-LABEL = "monailabel==0.8.5"
-PACKAGES = ("mrsynth", *BUNDLES.values())
+LABEL = ("monailabel==0.8.5", "pydicom-seg==0.4.1")
+"""Their own requirements hold NumPy below 2 and gigabytes that are never imported, so requirements.txt stands in."""
 
 
 def environment() -> Path:
-    """The folder of the server's environment, which is installed if it is absent or out of date."""
-    folder = Path(os.environ.get("MRSYNTH_LABEL_ENV") or Path.home() / ".cache/mrsynth/label").absolute()
+    """The folder of this installation's server environment, which is installed if it is absent or out of date."""
+    cache = Path(os.environ.get("MRSYNTH_LABEL_ENV") or Path.home() / ".cache/mrsynth/label").absolute()
+    libraries = [*([site.getusersitepackages()] if site.ENABLE_USER_SITE else []), *site.getsitepackages()]
+    folder = cache / hashlib.sha256(repr(libraries).encode()).hexdigest()[:12]
     pins = Path(__file__).with_name("requirements.txt")
-    ours = [need for need in requires("mrsynth") or [] if "extra ==" not in need]
-    stamp, wanted = folder / "installed.txt", "\n".join([LABEL, pins.read_text(), *ours])
+    shared = sorted(f"{package.name} {package.version}" for package in distributions(path=libraries))
+    stamp, wanted = folder / "installed.txt", "\n".join([sys.version, *LABEL, pins.read_text(), *shared])
     if not stamp.is_file() or stamp.read_text() != wanted:
-        log.info("Installing MONAI Label in %s. This happens once, and takes minutes and 7 GB.", folder)
-        pip = [folder / "bin/python", "-m", "pip", "install", "--quiet"]
-        for command in ([sys.executable, "-m", "venv", folder], [*pip, "-r", pins, *ours], [*pip, "--no-deps", LABEL]):
-            if subprocess.run(list(map(str, command))).returncode:
-                raise MrsynthError(f"MONAI Label could not be installed in {folder}. pip says why above.")
+        log.info("Installing MONAI Label in %s. It takes about 700 MB.", folder)
+        _install_step(folder, sys.executable, "-m", "venv", "--clear", folder)
+        # Our libraries come after the environment's own, so pip adds only what they lack.
+        own = Path(sysconfig.get_path("purelib", "venv", {"base": folder}))
+        write_text(own / "mrsynth.pth", "".join(f"import site; site.addsitedir({path!a})\n" for path in libraries))
+        pip = (folder / "bin/python", "-m", "pip", "install", "--quiet", "--no-compile", "--no-warn-conflicts")
+        _install_step(folder, *pip, "--requirement", pins, f"torch=={version('torch')}")
+        _install_step(folder, *pip, "--no-deps", *LABEL)
         write_text(stamp, wanted)
     return folder
+
+
+def _install_step(folder: Path, *command: str | Path) -> None:
+    if subprocess.run(command).returncode:
+        raise MrsynthError(f"MONAI Label could not be installed in {folder}. The lines above say why.")
 
 
 def serve(studies: Path, app: Path, port: int, models: Sequence[Path]) -> NoReturn:
@@ -53,15 +65,10 @@ def serve(studies: Path, app: Path, port: int, models: Sequence[Path]) -> NoRetu
     home = environment()
     if not (app / "main.py").exists():
         shutil.copyfile(home / "monailabel/sample-apps/monaibundle/main.py", app / "main.py")
-    # The server runs this very installation of mrsynth, on its own libraries.
-    (app / "packages").mkdir(exist_ok=True)
-    for package in PACKAGES:
-        (app / "packages" / package).unlink(missing_ok=True)
-        (app / "packages" / package).symlink_to(str(files(package)))
     # Any source but the default makes it take local bundles without asking the model zoo.
     options = {"models": ",".join(named), "zoo_source": "ngc", "sam2": "false"}
     arguments = [f"--app={app}", f"--studies={studies.absolute()}", "--host=127.0.0.1", f"--port={port}"]
     arguments += [word for option in options.items() for word in ("--conf", *option)]
-    python, variables = str(home / "bin/python"), os.environ | {"PYTHONPATH": str(app / "packages")}
+    python = str(home / "bin/python")
     os.chdir(app)
-    os.execve(python, [python, "-m", "monailabel.main", "start_server", *arguments], variables)
+    os.execv(python, [python, "-m", "monailabel.main", "start_server", *arguments])
