@@ -33,8 +33,9 @@ class Down(nn.Module):
         self.block = Residual(width)
 
     def forward(self, features: Tensor, condition: Tensor) -> Tensor:
-        modulation = (condition @ self.modulation)[..., None, None]
-        return self.block((self.reduce(features) * (1 + modulation[0])).add_(modulation[1]))
+        # One broadcast product would make an exported network refuse a batch of one.
+        scale, shift = condition @ self.modulation[0], condition @ self.modulation[1]
+        return self.block((self.reduce(features) * (1 + scale[..., None, None])).add_(shift[..., None, None]))
 
 
 class Up(nn.Module):
@@ -71,7 +72,9 @@ class HalfResolutionUNet(nn.Module):
 
         Returns the finest and the coarsest features of the image, padded at its far edges to a `multiple`.
         """
-        features = F.pad(image, [0, -image.shape[3] % self.multiple, 0, -image.shape[2] % self.multiple])
+        # Rounding up by division, unlike a remainder, lets torch.export simplify the size of every level.
+        rows, columns = [(size + self.multiple - 1) // self.multiple * self.multiple for size in image.shape[2:]]
+        features = F.pad(image, [0, columns - image.shape[3], 0, rows - image.shape[2]])
         features = features.contiguous(memory_format=torch.channels_last)
         skips: list[Tensor] = []
         for down in self.downs:

@@ -9,7 +9,7 @@ import numpy as np
 import onnxruntime
 import pytest
 import torch
-from helpers import command_line, monai_run, provenance, voxels
+from helpers import command_line, monai_run, provenance, snapshot, voxels
 from monai.bundle import ckpt_export, load, onnx_export
 
 import mrsynth
@@ -18,6 +18,7 @@ from mrsynth.shipped import shipped_bundle
 from mrsynth.verbs import bundle_result
 
 CHANNELS = {"contrast": 12, "phase": 1}
+OUTPUTS = {"contrast": 4, "phase": 1}
 
 
 def download(archive, name, cwd):
@@ -61,18 +62,31 @@ def test_packing_is_reproducible_and_replaces_nothing_unasked(tmp_path):
         mrsynth.pack(tmp_path, tmp_path)
 
 
-def test_exports_agree_with_pytorch_at_two_sizes(kind, tmp_path):
+def test_exports_agree_with_pytorch_at_any_size(kind, tmp_path):
+    result = command_line("export", kind, "--out=.", cwd=tmp_path)
+    assert (result.stdout, result.stderr) == ("model.pt2\nmodel.onnx\n", "")
     network = bundle_result(kind, None, [], "network", device="cpu")
-    script, onnx = mrsynth.export(kind, tmp_path)
-    session, scripted = onnxruntime.InferenceSession(onnx), torch.jit.load(script)
-    for batch, height, width in ((1, 128, 96), (3, 45, 211)):
+    program = torch.export.load(tmp_path / "model.pt2").module()
+    session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
+    for tensor, channels in ((session.get_inputs()[0], CHANNELS[kind]), (session.get_outputs()[0], OUTPUTS[kind])):
+        assert tensor.shape == ["batch", channels, "height", "width"]
+    for batch, height, width in ((1, 128, 96), (3, 45, 211), (2, 32, 33), (2, 33, 32), (1, 16, 16), (5, 1, 7)):
         inputs = {"image": torch.rand(batch, CHANNELS[kind], height, width)}
         inputs |= {"z": torch.randn(batch, 8)} if kind == "phase" else {}
         with torch.no_grad():
             expected = network(*inputs.values())
-            torch.testing.assert_close(scripted(*inputs.values()), expected, atol=1e-4, rtol=1e-4)
+            torch.testing.assert_close(program(*inputs.values()), expected, atol=1e-4, rtol=1e-4)
         (made,) = session.run(["pred"], {name: value.numpy() for name, value in inputs.items()})
         np.testing.assert_allclose(made, expected, atol=1e-4, rtol=1e-4)
+
+
+def test_an_export_replaces_nothing_unasked_and_names_its_formats(tmp_path):
+    (tmp_path / "model.pt2").write_text("earlier")
+    with pytest.raises(MrsynthError, match="--overwrite"):
+        mrsynth.export("phase", tmp_path)
+    with pytest.raises(MrsynthError, match=r"pt2.*onnx"):
+        mrsynth.export("phase", tmp_path, formats=["torchscript"], overwrite=True)
+    assert snapshot(tmp_path) == {tmp_path / "model.pt2": b"earlier"}
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -92,6 +106,6 @@ def test_monais_own_exporters(kind, tmp_path):
 
 
 def test_a_missing_extra_names_its_install_command(tmp_path, monkeypatch):
-    monkeypatch.setitem(sys.modules, "onnx", None)
+    monkeypatch.setitem(sys.modules, "onnxscript", None)
     with pytest.raises(MrsynthError, match=r'pip install ".\[onnx\]"'):
         mrsynth.export("contrast", tmp_path)

@@ -1,6 +1,9 @@
 """The commands that make models and hand them on."""
 
+import atexit
+import gc
 import json
+import logging
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
@@ -59,10 +62,12 @@ def pack(
 def export(
     model: Finished,
     out: Folder,
-    format: Annotated[list[str] | None, Option(help="torchscript or onnx. Default: both.")] = None,
+    format: Annotated[list[str] | None, Option(help="pt2 or onnx. Default: both.")] = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Write a model's network as TorchScript and ONNX."""
+    """Write a model's network as torch.export's .pt2 and as ONNX."""
+    atexit.unregister(gc.freeze)  # Triton, which torch.export loads, would report the frozen objects as leaks.
+    logging.getLogger("torch.onnx._internal.exporter._registration").disabled = True  # It misses torchvision.
     print(*verbs.export(model, out, overwrite=overwrite, **given(formats=format or None)), sep="\n")
 
 
