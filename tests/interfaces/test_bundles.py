@@ -1,13 +1,14 @@
 """What MONAI expects of a shipped bundle and of a run."""
 
 import json
+import shutil
 from importlib.metadata import version
 
 import pytest
 import torch
 import yaml
 from helpers import QUICK, config, monai_run, provenance, voxels
-from monai.bundle import ConfigParser, ConfigWorkflow, load, verify_net_in_out
+from monai.bundle import ConfigParser, ConfigWorkflow, load, verify_metadata, verify_net_in_out
 
 from mrsynth.shipped import shipped_bundle
 from mrsynth.weights import model_id
@@ -50,6 +51,19 @@ def test_monai_loads_the_bundles_own_weights(bundle, workflow_type):
 def test_the_metadata_describes_the_network(bundle, capsys):
     configs = bundle / "configs"
     verify_net_in_out("network_def", str(configs / "metadata.json"), str(configs / "inference.json"), "cpu", any=37)
+
+
+@pytest.mark.realdata
+@pytest.mark.filterwarnings("ignore:No hash value provided")
+def test_the_metadata_passes_monais_schema(bundle, real_data, tmp_path):
+    metadata = json.loads((bundle / "configs/metadata.json").read_text())
+    # MONAI downloads the schema unless it is given a file that exists.
+    schema = shutil.copy(real_data / "formats" / f"monai_{metadata['schema'].rpartition('/')[2]}", tmp_path)
+    verify_metadata(str(bundle / "configs/metadata.json"), schema)
+    del metadata["network_data_format"]["inputs"]["image"]["dtype"]
+    (tmp_path / "broken.json").write_text(json.dumps(metadata))
+    with pytest.raises(ValueError, match="dtype"):
+        verify_metadata(str(tmp_path / "broken.json"), schema)
 
 
 def test_the_metadata_follows_the_model_zoos_rules(bundle):
