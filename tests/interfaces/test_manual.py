@@ -1,9 +1,9 @@
 """The manual's examples, on small simulated scans and with a moment of training."""
 
+import os
 import re
-import runpy
-import shlex
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -11,13 +11,13 @@ import nibabel as nib
 import pytest
 from helpers import save, save_dicom, smooth_phase, voxels
 
-from mrsynth import cli
 from mrsynth.demo.head import simulate_head
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-ELSEWHERE = ("make ", "curl ", "torchrun ", "mrsynth serve", "python tools/")
-"""These need a server, several processes or hours. Their own tests run them."""
+ELSEWHERE = ("make ", "curl ", "torchrun --nnodes", "mrsynth serve", "python tools/")
+"""These need a server, several hosts or hours. Their own tests run them."""
+TRAINING = r"\btrain(ing)?\b.*RUN"
 EXAMPLES = [
     pytest.param(language, code, id=f"{page.stem}-{number}")
     for page in PAGES
@@ -45,31 +45,25 @@ def materials(head, data, runs, tmp_path_factory):
     return folder
 
 
-def run_command(words, monkeypatch):
-    if "train" in words:
-        words += ["--set=batch_size=2"]
-    is_monai = words[:3] == ["python", "-m", "monai.bundle"]
-    assert is_monai or words[0] == "mrsynth"
-    monkeypatch.setattr(sys, "argv", words[2:] if is_monai else words)
-    if is_monai:
-        runpy.run_module("monai.bundle", run_name="__main__")
-    else:
-        cli.app(standalone_mode=False)
+def shortened(language, code):
+    """The example with a moment of training, each time into a new RUN, and with two processes in place of four."""
+    code = code.replace("\\\n", "").replace("--nproc_per_node 4", "--nproc_per_node 2")
+    code = re.sub(r"(mrsynth train \w+ \w+)", r"\1 --set batch_size=2 --minutes 1", code)
+    code = re.sub(r"(minutes[ =])\d+", r"\g<1>0.005", code)
+    return re.sub(f"(?m)^(?=.*{TRAINING})", "rm -rf RUN\n", code) if language == "sh" else code
 
 
-@pytest.mark.filterwarnings("ignore:No hash value provided")
 @pytest.mark.parametrize(("language", "code"), EXAMPLES)
-def test_an_example_runs(language, code, materials, tmp_path, monkeypatch):
+def test_an_example_runs_as_a_saved_script(language, code, materials, tmp_path):
     shutil.copytree(materials, tmp_path, symlinks=True, dirs_exist_ok=True)
-    monkeypatch.chdir(tmp_path)
-    code = re.sub(r"(minutes[ =])\d+", r"\g<1>0.005", code).replace("$PWD", str(tmp_path)).replace("\\\n", "")
-    for step in code.splitlines() if language == "sh" else [code]:
-        if re.search(r"\btrain(ing)?\b.*RUN", step):
-            shutil.rmtree("RUN")
-        if language == "sh":
-            run_command(shlex.split(step.partition(" # ")[0]), monkeypatch)
-        else:
-            exec(step, {})
+    if re.search(TRAINING, code):
+        shutil.rmtree(tmp_path / "RUN")
+    name, program = ("example.sh", ["bash", "-e"]) if language == "sh" else ("example.py", [sys.executable])
+    (tmp_path / name).write_text(shortened(language, code))
+    activated = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    result = subprocess.run([*program, name], cwd=tmp_path, env=activated, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    assert "Traceback" not in result.stderr
 
 
 @pytest.mark.parametrize("page", [*PAGES, ROOT / "CONTRIBUTING.md"], ids=lambda page: page.name)
