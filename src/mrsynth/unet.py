@@ -72,9 +72,7 @@ class HalfResolutionUNet(nn.Module):
 
         Returns the finest and the coarsest features of the image, padded at its far edges to a `multiple`.
         """
-        # Rounding up by division, unlike a remainder, lets torch.export simplify the size of every level.
-        rows, columns = [(size + self.multiple - 1) // self.multiple * self.multiple for size in image.shape[2:]]
-        features = F.pad(image, [0, columns - image.shape[3], 0, rows - image.shape[2]])
+        features = F.pad(image, [0, -image.shape[3] % self.multiple, 0, -image.shape[2] % self.multiple])
         features = features.contiguous(memory_format=torch.channels_last)
         skips: list[Tensor] = []
         for down in self.downs:
