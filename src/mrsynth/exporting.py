@@ -40,7 +40,7 @@ def export(network: Any, channels: int, out: Path, formats: Sequence[str], overw
 def _program(network: nn.Module, inputs: dict[str, Tensor]) -> ExportedProgram:
     free = tuple(dict.fromkeys(FREE_AXES[name], Dim.DYNAMIC) for name in inputs)
     # By default the program would refuse any size whose strides compare unlike the example's, such as an unpadded one.
-    with shape_config.patch(backed_size_oblivious=True):
+    with shape_config.patch(backed_size_oblivious=True):  # type: ignore[attr-defined]
         return torch.export.export(network, tuple(inputs.values()), dynamic_shapes=free)
 
 
