@@ -33,8 +33,9 @@ class Down(nn.Module):
         self.block = Residual(width)
 
     def forward(self, features: Tensor, condition: Tensor) -> Tensor:
-        modulation = (condition @ self.modulation)[..., None, None]
-        return self.block((self.reduce(features) * (1 + modulation[0])).add_(modulation[1]))
+        # One broadcast product would make an exported network refuse a batch of one.
+        scale, shift = condition @ self.modulation[0], condition @ self.modulation[1]
+        return self.block((self.reduce(features) * (1 + scale[..., None, None])).add_(shift[..., None, None]))
 
 
 class Up(nn.Module):
