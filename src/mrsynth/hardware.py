@@ -6,14 +6,11 @@ import os
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
 
 from .errors import MrsynthError, require_choice
-
-Network = TypeVar("Network", bound=nn.Module)
 
 PIXELS_PER_BATCH = {"cpu": 2**17, "cuda": 2**23}
 """On a CPU, batches whose features stay in the cache are the fastest."""
@@ -45,7 +42,7 @@ def autocast(device: torch.device, precision: str) -> torch.autocast:
     return torch.autocast(device.type, torch.bfloat16, enabled=reduced)
 
 
-def place(network: Network, device: torch.device | str) -> Network:
+def place[Network: nn.Module](network: Network, device: torch.device | str) -> Network:
     """Move a network to a device, in the channels-last layout that convolutions run fastest in."""
     return network.to(choose_device(str(device)), memory_format=torch.channels_last)  # type: ignore[call-overload]
 

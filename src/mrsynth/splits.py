@@ -6,7 +6,6 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TypeVar
 
 from .errors import MrsynthError, require_choice
 from .names import split_name
@@ -54,16 +53,13 @@ class Subject:
         return chosen
 
 
-Member = TypeVar("Member", bound=Subject)
-
-
 def split_of(folder: str) -> str:
     """The split that a folder's name ends in, as `train` and `multicoil_train` do; or nothing."""
     word = split_name(folder)[1]
     return word if word in SPLITS else ""
 
 
-def assign_splits(subjects: list[Member], given: list[str] | None = None) -> list[Member]:
+def assign_splits[Member: Subject](subjects: list[Member], given: list[str] | None = None) -> list[Member]:
     """Follow the `given` splits, or else split folders. Without any, hold out a tenth of the people twice, by name."""
     splits = [split_of(subject.name.parts[0]) for subject in subjects] if given is None else given
     people = _people([subject.name for subject in subjects], depth=1 + (given is None and any(splits)))
@@ -89,7 +85,7 @@ def leaks(subjects: Iterable[Subject]) -> dict[Path, str]:
     return found
 
 
-def held_out(subjects: list[Member], split: str | None) -> tuple[str | None, list[Member]]:
+def held_out[Member: Subject](subjects: list[Member], split: str | None) -> tuple[str | None, list[Member]]:
     """A split with its subjects. The default is `test`, or everyone where there is none."""
     require_choice("split", split, (None, *SPLITS))
     split = split or ("test" if any(subject.split == "test" for subject in subjects) else None)

@@ -14,7 +14,7 @@ from .formats.dicom import Series
 from .inventory import Inventory
 from .names import OTHER_NAMES, contrast_name, label_kind, magnitude_names, split_name, stem
 from .progress import log
-from .splits import Member, Subject, assign_splits, leaks
+from .splits import Subject, assign_splits, leaks
 
 BIDS_SESSION = re.compile(r"sub-[a-zA-Z0-9]+(_ses-[a-zA-Z0-9]+)?(?=_)")
 NOT_ANATOMY = re.compile(r"(^|/)(func|dwi|fmap|perf)/sub-[^/]*$|-DTI-\d+\.")
@@ -42,7 +42,7 @@ def find_subjects(data: str | Path | None) -> list[Subject]:
     return assign_splits(list(subjects.values()))
 
 
-def in_split(subjects: list[Member], split: str) -> list[Member]:
+def in_split[Member: Subject](subjects: list[Member], split: str) -> list[Member]:
     """A split's subjects, without anyone who is also in an earlier one."""
     chosen, doubled = [subject for subject in subjects if subject.split == split], leaks(subjects)
     for name in doubled.keys() & {subject.name for subject in chosen}:

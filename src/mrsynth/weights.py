@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from .errors import MrsynthError
-from .hardware import Network, place
+from .hardware import place
 
 
 def weights_path(bundle_root: str | Path, name: str = "model") -> Path:
@@ -25,7 +25,9 @@ def read_tensors(path: Path) -> Any:
         raise MrsynthError(f"{path} is damaged, or holds more than weights. Copy it again from its run.") from error
 
 
-def load_weights(network: Network, bundle_root: str | Path, device: torch.device | str, name: str = "model") -> Network:
+def load_weights[Network: torch.nn.Module](
+    network: Network, bundle_root: str | Path, device: torch.device | str, name: str = "model"
+) -> Network:
     """The network with all of its weights from the bundle, ready for inference."""
     path = weights_path(bundle_root, name)
     weights = read_tensors(path)

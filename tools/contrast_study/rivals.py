@@ -22,7 +22,7 @@ class Rival(nn.Module):
         self.sources = [index for index, contrast in enumerate(contrasts) if contrast != target]
         self.body = ARCHITECTURES[name](max(1, len(self.sources)), **size)
 
-    def for_contrasts(self, contrasts: Sequence[str]) -> "Rival":
+    def for_contrasts(self, contrasts: Sequence[str]) -> Rival:
         return Rival(self.name, contrasts, self.target, self.slices, self.size)
 
     def forward(self, image: Tensor) -> Tensor:

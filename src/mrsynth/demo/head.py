@@ -126,8 +126,8 @@ def _anatomy(grey: np.ndarray, white: np.ndarray, voxel: int, skull: bool) -> di
 def _drawn_structures(position: tuple[np.ndarray, ...], random: np.random.Generator) -> dict[str, np.ndarray]:
     """A ring-enhancing lesion in its oedema, and a winding vessel in each hemisphere. Later ones cover earlier ones."""
     x, y, z = position
-    centre = random.choice([-30, 30]), random.uniform(-40, 20), random.uniform(22, 30)
-    radius = np.sqrt(sum((axis - float(middle)) ** 2 for axis, middle in zip(position, centre, strict=True)))
+    centre = float(random.choice([-30, 30])), random.uniform(-40, 20), random.uniform(22, 30)
+    radius = np.sqrt(sum((axis - middle) ** 2 for axis, middle in zip(position, centre, strict=True)))
     radius = radius + 1.5 * np.sin(x / 5) * np.cos(y / 6)
     from_vessel = np.hypot(np.abs(x) - 42 - 4 * np.sin(z / 9), y - 5 + z / 2)
     edges = {"vessel": 1.5 - from_vessel, "oedema": (25 - radius) / 3, "rim": 12 - radius, "necrosis": 8 - radius}

@@ -21,7 +21,7 @@ from ..files import replacing
 from ..formats.opening import reading
 from ..shipped import BUNDLES
 from ..volumes import read_volume
-from .store import Item, prepare_each
+from .store import prepare_each
 
 OWN_FOLDER = ".mrsynth-cache"
 """In a run, where no `cache_dir` is given."""
@@ -57,7 +57,7 @@ class Cache:
     An array is mapped only while it is in use, so memory does not grow with their number.
     """
 
-    def __init__(
+    def __init__[Item](
         self,
         items: Iterable[Item],
         describe: Callable[[Item], object],

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from tempfile import TemporaryFile
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -13,11 +12,8 @@ from ..errors import MrsynthError
 from ..hardware import release_memory
 from ..progress import progress_bar
 
-Item = TypeVar("Item")
-Prepared = TypeVar("Prepared")
 
-
-def prepare_each(items: Sequence[Item], prepare: Callable[[Item], Prepared]) -> Iterator[Prepared]:
+def prepare_each[Item, Prepared](items: Sequence[Item], prepare: Callable[[Item], Prepared]) -> Iterator[Prepared]:
     """A few at a time, in order. Items that cannot be prepared are all named in one error, at the end."""
 
     def attempt(item: Item) -> Prepared | None:
@@ -40,7 +36,7 @@ def prepare_each(items: Sequence[Item], prepare: Callable[[Item], Prepared]) -> 
 class Store(list[np.ndarray]):
     """One array for each item, mapped from a nameless file that vanishes with the process."""
 
-    def __init__(self, items: Sequence[Item], prepare: Callable[[Item], Tensor]) -> None:
+    def __init__[Item](self, items: Sequence[Item], prepare: Callable[[Item], Tensor]) -> None:
         layouts = []
         with TemporaryFile() as file:
             for prepared in prepare_each(items, prepare):
