@@ -1,16 +1,12 @@
 """Measured phase, from whichever units a scanner or a converter stored it in."""
 
-import json
 import math
-from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from .errors import MrsynthError
-from .formats.dicom import find_series
-from .names import VOLUME_SUFFIX, stem
 from .physics import TURN, wrap
 from .volumes import Volume
 
@@ -56,20 +52,6 @@ def measured(phase: Volume) -> Tensor:
     if counts.max() < 0.02 * counts.sum():
         return torch.ones_like(phase.voxels, dtype=torch.bool)
     return phase.voxels != float(values[counts.argmax()])
-
-
-def echo_time(phase: Path) -> float | None:
-    """In ms, from DICOM or from the BIDS sidecar if there is one."""
-    if not VOLUME_SUFFIX.search(phase.name) and (series := find_series(phase, "phase")):
-        return series.echo_time
-    sidecar = phase.with_name(stem(phase) + ".json")
-    if not sidecar.is_file():
-        return None
-    try:
-        seconds = json.loads(sidecar.read_bytes()).get("EchoTime")
-        return None if seconds is None else round(1000 * float(seconds), 3)
-    except (ValueError, TypeError, AttributeError) as error:
-        raise MrsynthError(f"{sidecar} is not a BIDS sidecar with EchoTime in seconds ({error}).") from error
 
 
 def wraps(stored: Tensor, tissue: Tensor, least: int = 8) -> bool:

@@ -1,4 +1,4 @@
-"""Phase as an angle: its units, its steps and its noise."""
+"""Phase as an angle: its units, its steps, its causes and its noise."""
 
 import math
 
@@ -7,6 +7,14 @@ import torch.nn.functional as F
 from torch import Tensor
 
 TURN = 2 * math.pi
+GYROMAGNETIC_RATIO = 42.577
+"""The proton's, in MHz/T."""
+FAT_SHIFT = -3.4
+"""Of fat's main peak from water, in ppm."""
+DETAIL_OF_NOISE = 6 * 0.6745
+"""The median size of standard normal noise after second differences along both axes."""
+TISSUE = 0.15
+"""The share of the magnitude's peak above which a voxel is tissue."""
 NOISE_FLOOR = 1e-3
 """The least noise, in units of the magnitude's peak. It makes the phase of a masked background noise too."""
 
@@ -26,13 +34,18 @@ def mean_angle(angle: Tensor, weight: Tensor, dim: tuple[int, ...]) -> Tensor:
     return torch.atan2((weight * angle.sin()).sum(dim, keepdim=True), (weight * angle.cos()).sum(dim, keepdim=True))
 
 
+def radians_per_ppm(echo_time: float, field_strength: float) -> float:
+    """The phase that a gradient echo gains off resonance, at an echo time in ms and a field in T."""
+    return TURN * GYROMAGNETIC_RATIO * field_strength * echo_time / 1000
+
+
 def fine_detail(magnitude: Tensor, tissue: Tensor) -> float:
     """The size of the finest detail of (..., h, w) in tissue, scaled to give white noise's standard deviation.
 
     This is Immerkaer's (1996) filter with a median.
     """
     detail = magnitude.diff(n=2, dim=-1).diff(n=2, dim=-2).numpy()[tissue[..., 1:-1, 1:-1].numpy()]
-    return float(torch.from_numpy(detail).abs_().median().nan_to_num()) / 6 / 0.6745
+    return float(torch.from_numpy(detail).abs_().median().nan_to_num()) / DETAIL_OF_NOISE
 
 
 def noise_level(magnitude: Tensor, tissue: Tensor) -> float:

@@ -17,6 +17,7 @@ from ..files import walk
 from ..names import OTHER_NAMES, SYNTHETIC, contrast_in, contrast_name
 from .dicom_files import convert, first_header, header_of, holds_dicom, is_dicom, state_of
 from .lazy import lazy_image
+from .parameters import ScanParameters
 
 FROM_HEADER = "dicom-"
 """How the hash of a patient's ID begins."""
@@ -39,6 +40,7 @@ class Series:
     derived: bool
     synthetic: bool
     problem: str
+    parameters: ScanParameters
 
     @property
     def is_scan(self) -> bool:
@@ -107,6 +109,7 @@ def _index(as_given: Path, folder: Path, state: int) -> list[Series]:
             "DERIVED" in record.get("ImageType", []),
             record.get("SeriesDescription", "").replace("_", " ").startswith(SYNTHETIC),
             record["problem"],
+            ScanParameters.of_sidecar(record),
         )
         for name, (image, record) in volumes.items()
     ]
