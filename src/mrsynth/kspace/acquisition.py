@@ -2,23 +2,28 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from ..errors import MrsynthError
 from ..seeds import random_stream
 from .coils import Coils
 from .encoding import Encoding
-from .fourier import encode, with_noise
+from .fourier import centred, rss
+from .frame import Frame
+from .noise import CoilNoise
 
 
-def checked_snr(snr: object) -> float:
-    """The signal-to-noise setting as a number. Configs spell infinity as "inf"."""
-    if snr == "inf" or (isinstance(snr, int | float) and snr > 0):
-        return float(snr)
-    raise MrsynthError(f"snr must be a positive number, or inf for no noise, not {snr!r}.")
+class Slice(NamedTuple):
+    """`kspace` and `maps` are (coil, readout, phase encoding).
+
+    `target` is the root sum of squares of all lines, even those that partial Fourier leaves out, without oversampling.
+    """
+
+    kspace: Tensor
+    maps: Tensor
+    target: Tensor
 
 
 @dataclass(frozen=True)
@@ -26,35 +31,58 @@ class Acquisition:
     """K-space that is computed slice by slice, so that no more than a slice of it need be in memory.
 
     Attributes:
-        image: The true complex image (slice, readout, phase encoding), in the input's units.
-        noise: The standard deviation of the real and of the imaginary part of each sample.
+        image: The true complex image (slice, readout, phase encoding), in the input's units and on k-space's matrix.
+        encoding: The image's grid, without oversampling.
         record: How it was made, as its file records it.
     """
 
     image: Tensor = field(repr=False)
     encoding: Encoding
+    frame: Frame
     coils: Coils
-    noise: float
+    coil_noise: CoilNoise
     seed: int
     record: dict[str, Any]
 
     @property
     def shape(self) -> tuple[int, int, int, int]:
         """(slice, coil, readout, phase encoding)"""
-        slices, readout, lines = self.encoding.shape
+        slices, readout, lines = self.image.shape
         return slices, len(self.coils), readout, lines
 
     @property
     def kspace(self) -> Tensor:
-        return torch.stack([kspace for kspace, _ in self.slices()])
+        return torch.stack([made.kspace for made in self.slices()])
 
     @property
     def maps(self) -> Tensor:
-        return torch.stack([self.coils.maps(index) for index in range(len(self.image))])
+        return torch.stack([self.frame.extended(self.coils.maps(index)) for index in range(len(self.image))])
 
-    def slices(self) -> Iterator[tuple[Tensor, Tensor]]:
-        """Each slice's k-space and maps."""
+    @property
+    def noise(self) -> float:
+        """The standard deviation of the real and of the imaginary part of a sample, as a mean over coils."""
+        return self.coil_noise.level
+
+    @property
+    def noise_covariance(self) -> Tensor:
+        """(coil, coil), of a complex sample."""
+        relative = self.coil_noise.covariance
+        return 2 * self.noise**2 * (torch.eye(len(self.coils), dtype=torch.cfloat) if relative is None else relative)
+
+    def noise_scan(self, shape: tuple[int, ...]) -> Tensor:
+        """(coil, *shape) samples without signal."""
+        return self.coil_noise.draw((len(self.coils), *shape), random_stream(self.seed, "noise scan"))
+
+    def slices(self) -> Iterator[Slice]:
         generator = random_stream(self.seed)
         for index, image in enumerate(self.image):
-            maps = self.coils.maps(index)
-            yield with_noise(encode(image, maps), self.noise, generator), maps
+            made = acquire(image, self.coils.maps(index), self.frame, self.coil_noise, generator)
+            made.kspace[..., self.frame.acquired_lines(image.shape[1]) :] = 0
+            yield made
+
+
+def acquire(image: Tensor, maps: Tensor, frame: Frame, noise: CoilNoise, generator: torch.Generator) -> Slice:
+    """All lines of an image that is on the frame's encoded matrix, with maps that have no oversampling."""
+    extended = frame.extended(maps)
+    kspace, coil_images = noise.added(image, extended, generator)
+    return Slice(kspace, extended, rss(centred(coil_images, maps.shape[1:])))

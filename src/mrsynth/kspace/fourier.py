@@ -1,6 +1,9 @@
 """The multi-coil signal model."""
 
+from collections.abc import Sequence
+
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 IMAGE, COIL = (-2, -1), -3
@@ -13,6 +16,26 @@ def fft2c(image: Tensor) -> Tensor:
 
 def ifft2c(kspace: Tensor) -> Tensor:
     return torch.fft.fftshift(torch.fft.ifft2(torch.fft.ifftshift(kspace, IMAGE), norm="ortho"), IMAGE)
+
+
+def centred(values: Tensor, shape: Sequence[int]) -> Tensor:
+    """Crop or zero-pad the last two axes to `shape`, about the sample that the centred transform takes as zero."""
+    if values.shape[-2:] == tuple(shape):
+        return values
+    margins = []
+    for have, want in zip(values.shape[:-3:-1], shape[::-1], strict=True):
+        before = want // 2 - have // 2
+        margins += [before, want - have - before]
+    return F.pad(values, margins)
+
+
+def cropped_readout(kspace: Tensor, size: int, start: int | None = None) -> Tensor:
+    """The k-space of `size` rows of the image, from `start` or about its middle. Empty lines stay empty."""
+    if size == kspace.shape[-2]:
+        return kspace
+    rows = torch.fft.fftshift(torch.fft.ifft(torch.fft.ifftshift(kspace, -2), dim=-2, norm="ortho"), -2)
+    rows = rows.narrow(-2, kspace.shape[-2] // 2 - size // 2 if start is None else start, size)
+    return torch.fft.fftshift(torch.fft.fft(torch.fft.ifftshift(rows, -2), dim=-2, norm="ortho"), -2)
 
 
 def rss(coils: Tensor) -> Tensor:
@@ -28,10 +51,3 @@ def encode(image: Tensor, maps: Tensor) -> Tensor:
 def combine(kspace: Tensor, maps: Tensor) -> Tensor:
     """The adjoint of `encode`, which is also its inverse for maps whose `rss` is one."""
     return (maps.conj() * ifft2c(kspace)).sum(COIL)
-
-
-def with_noise(kspace: Tensor, level: float, generator: torch.Generator) -> Tensor:
-    """Add white noise whose real and imaginary parts each have the standard deviation `level`."""
-    if not level:
-        return kspace
-    return kspace + torch.view_as_complex(torch.randn(*kspace.shape, 2, generator=generator).mul_(level))

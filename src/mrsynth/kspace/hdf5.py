@@ -1,6 +1,7 @@
 """Writing fastMRI and ISMRMRD files, which share HDF5 and one XML header."""
 
 import json
+import math
 from importlib.resources import files
 from pathlib import Path
 
@@ -8,30 +9,48 @@ import h5py
 import jinja2
 import nibabel as nib
 import numpy as np
+from torch import Tensor
 
+from ..physics import GYROMAGNETIC_RATIO
 from .acquisition import Acquisition
-from .fourier import ifft2c, rss
+from .fourier import centred
+from .ismrmrd_file import flag_bits
 
 RAS_TO_LPS = np.diag([-1.0, -1, 1, 1])
+NOISE_SAMPLES = 8192
+"""Of each coil in a noise scan, at least. They give its correlations to about 0.01."""
+DWELL_TIME = 5.0
+"""In microseconds, and nominal. Prewhitening needs it to be the same in the noise scan as in the image."""
 
 
 def header(acquisition: Acquisition) -> bytes:
     template = jinja2.Template(files(__package__).joinpath("header.xml").read_text(encoding="utf-8"), autoescape=True)
-    sizes = dict(zip(("slices", "coils", "readout", "lines"), acquisition.shape, strict=True))
-    return template.render(
-        sizes, fov=acquisition.encoding.field_of_view, record=json.dumps(acquisition.record)
-    ).encode()
+    slices, coils, readout, lines = acquisition.shape
+    view, record = acquisition.encoding.field_of_view, acquisition.record
+    matrix = acquisition.encoding.shape[1:]
+    spaces = {
+        "encodedSpace": ((readout, lines), [view[0] * readout / matrix[0], *view[1:]]),
+        "reconSpace": (matrix, view),
+    }
+    limits = {
+        "kspace_encoding_step_1": (acquisition.frame.acquired_lines(lines), lines // 2),
+        "kspace_encoding_step_2": (1, 0),
+        "slice": (slices, slices // 2),
+    }
+    frequency = round(1e6 * GYROMAGNETIC_RATIO * (record.get("field_strength_t") or 3))
+    content = {"spaces": spaces, "limits": limits, "coils": coils, "frequency": frequency}
+    return template.render(content, record=record, record_text=json.dumps(record)).encode()
 
 
 def write_fastmri(acquisition: Acquisition, path: Path) -> None:
-    """As fastMRI's multi-coil training files, with `maps` and the attribute `mrsynth` besides."""
+    """As fastMRI's multi-coil training files, with `maps`, `noise_covariance` and the attribute `mrsynth` besides."""
     with h5py.File(path, "w") as file:
         file["ismrmrd_header"] = header(acquisition)
         kspace, maps = (file.create_dataset(name, acquisition.shape, np.complex64) for name in ("kspace", "maps"))
         target = np.empty(acquisition.encoding.shape, np.float32)
-        for index, (slice_kspace, slice_maps) in enumerate(acquisition.slices()):
-            kspace[index], maps[index] = slice_kspace.numpy(), slice_maps.numpy()
-            target[index] = rss(ifft2c(slice_kspace)).numpy()
+        for index, made in enumerate(acquisition.slices()):
+            kspace[index], maps[index], target[index] = (values.numpy() for values in made)
+        file["noise_covariance"] = acquisition.noise_covariance.numpy()
         file["reconstruction_rss"] = target
         file.attrs.update(
             max=float(target.max()),
@@ -43,37 +62,54 @@ def write_fastmri(acquisition: Acquisition, path: Path) -> None:
 
 
 def write_ismrmrd(acquisition: Acquisition, path: Path) -> None:
-    """One acquisition for each line, and each slice's maps as one of the arrays `csm`."""
-    from ismrmrd import DATATYPE_CXFLOAT
+    """A noise scan, one acquisition for each line, and each slice's maps as one of the arrays `csm` (coil, y, x)."""
+    import ismrmrd
     from ismrmrd.hdf5 import acquisition_dtype, get_hdf5type
 
-    slices, _, _, lines = acquisition.shape
+    slices, coils, readout, lines = acquisition.shape
+    lines, matrix = acquisition.frame.acquired_lines(lines), acquisition.encoding.shape[1:]
+    noise_lines = math.ceil(NOISE_SAMPLES / readout) if acquisition.noise else 0
     with h5py.File(path, "w") as file:
         file.create_dataset("dataset/xml", data=[header(acquisition)], dtype=h5py.special_dtype(vlen=bytes))
-        data = file.create_dataset("dataset/data", (slices * lines,), acquisition_dtype, maxshape=(None,))
-        maps = file.create_dataset("dataset/csm", acquisition.shape, get_hdf5type(DATATYPE_CXFLOAT))
+        data = file.create_dataset("dataset/data", (noise_lines + slices * lines,), acquisition_dtype, maxshape=(None,))
+        maps_type = get_hdf5type(ismrmrd.DATATYPE_CXFLOAT)
+        maps = file.create_dataset("dataset/csm", (slices, coils, *matrix[::-1]), maps_type)
+        if noise_lines:
+            block = _block(acquisition.noise_scan((readout, noise_lines)), 0)
+            block["head"]["flags"] = flag_bits(ismrmrd.ACQ_IS_NOISE_MEASUREMENT)
+            data[:noise_lines] = block
         # A slice goes in one write: the package's own append takes a millisecond a line.
-        for index, (slice_kspace, slice_maps) in enumerate(acquisition.slices()):
-            block = np.zeros(lines, acquisition_dtype)
-            _describe_lines(block["head"], acquisition, index)
-            samples = slice_kspace.permute(2, 0, 1).contiguous().numpy().view(np.float32).reshape(lines, -1)
-            for line in range(lines):
-                block["traj"][line], block["data"][line] = np.empty(0, np.float32), samples[line]
-            data[index * lines : (index + 1) * lines] = block
-            maps[index] = slice_maps.contiguous().numpy().view(maps.dtype)
+        for index, made in enumerate(acquisition.slices()):
+            start = noise_lines + index * lines
+            block = _block(made.kspace[..., :lines], start)
+            _place_lines(block["head"], acquisition, index)
+            data[start : start + lines] = block
+            maps[index] = centred(made.maps, matrix).mT.contiguous().numpy().view(maps.dtype)
 
 
-def _describe_lines(head: np.ndarray, acquisition: Acquisition, index: int) -> None:
-    import ismrmrd
+def _block(kspace: Tensor, start: int) -> np.ndarray:
+    """One acquisition for each line of (coil, readout, line), numbered from `start`."""
+    from ismrmrd.hdf5 import acquisition_dtype
 
-    slices, coils, readout, lines = acquisition.shape
-    affine = RAS_TO_LPS @ acquisition.encoding.affine
-    head["version"] = 1
-    head["scan_counter"] = index * lines + np.arange(lines)
+    coils, readout, lines = kspace.shape
+    block = np.zeros(lines, acquisition_dtype)
+    samples = kspace.permute(2, 0, 1).contiguous().numpy().view(np.float32).reshape(lines, -1)
+    for line in range(lines):
+        block["traj"][line], block["data"][line] = np.empty(0, np.float32), samples[line]
+    head = block["head"]
+    head["version"], head["scan_counter"], head["sample_time_us"] = 1, start + np.arange(lines), DWELL_TIME
     head["number_of_samples"], head["center_sample"] = readout, readout // 2
     head["available_channels"] = head["active_channels"] = coils
     head["channel_mask"] = np.frombuffer((2**coils - 1).to_bytes(128, "little"), "<u8")
-    head["idx"]["kspace_encode_step_1"], head["idx"]["slice"] = np.arange(lines), index
+    return block
+
+
+def _place_lines(head: np.ndarray, acquisition: Acquisition, index: int) -> None:
+    import ismrmrd
+
+    slices, readout, lines = acquisition.encoding.shape
+    affine = RAS_TO_LPS @ acquisition.encoding.affine
+    head["idx"]["kspace_encode_step_1"], head["idx"]["slice"] = np.arange(len(head)), index
     head["position"] = nib.affines.apply_affine(affine, [index, readout // 2, lines // 2])
     head["slice_dir"], head["read_dir"], head["phase_dir"] = (affine[:3, :3] / acquisition.encoding.spacing).T
     first = [ismrmrd.ACQ_FIRST_IN_ENCODE_STEP1, ismrmrd.ACQ_FIRST_IN_SLICE]
@@ -81,4 +117,4 @@ def _describe_lines(head: np.ndarray, acquisition: Acquisition, index: int) -> N
     if index == slices - 1:
         last += [ismrmrd.ACQ_LAST_IN_REPETITION, ismrmrd.ACQ_LAST_IN_MEASUREMENT]
     for line, flags in ((0, first), (-1, last)):
-        head["flags"][line] |= np.uint64(sum(1 << (flag - 1) for flag in flags))
+        head["flags"][line] |= flag_bits(*flags)

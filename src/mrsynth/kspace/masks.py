@@ -1,29 +1,109 @@
-"""Which lines of phase encoding an accelerated scan acquires."""
+"""Which samples an accelerated scan acquires."""
 
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
 import torch
 from torch import Tensor
 
-MASKS = ("random", "equispaced")
+from ..errors import MrsynthError, require_choice, require_number
+from .fourier import centred
+
+LINE_MASKS, PLANE_MASKS = ("random", "equispaced"), ("random-2d", "poisson")
+MASKS = LINE_MASKS + PLANE_MASKS
+POISSON_PATTERNS = 32
+"""Of each size and acceleration. SigPy searches for each one, so they are kept and drawn from."""
 
 
-def centre_lines(lines: int, acceleration: float) -> int:
-    """As in fastMRI: 8% of the lines at R = 4, and 4% at R = 8."""
-    return max(1, round(0.32 * lines / acceleration))
+class Undersampling:
+    """Masks and accelerations to draw from. As in fastMRI, each acceleration has its own centre fraction."""
+
+    def __init__(
+        self,
+        masks: str | Sequence[str],
+        accelerations: float | Sequence[float],
+        centre_fractions: float | Sequence[float] | None,
+    ) -> None:
+        self.masks, self.accelerations, fractions = map(_listed, (masks, accelerations, centre_fractions))
+        if not self.masks or not self.accelerations:
+            raise MrsynthError("Give at least one mask and one acceleration.")
+        self.fractions = fractions * len(self.accelerations) if len(fractions) == 1 else fractions
+        if len(self.fractions) != len(self.accelerations):
+            raise MrsynthError("Give one of centre_fractions for each acceleration, or one for all.")
+        for kind in self.masks:
+            require_choice("masks", kind, MASKS)
+        self.has_planes = any(kind in PLANE_MASKS for kind in self.masks)
+        axes = 1 if any(kind in LINE_MASKS for kind in self.masks) else 2
+        for acceleration, fraction in zip(self.accelerations, self.fractions, strict=True):
+            require_number("accelerations", acceleration, 1, 64)
+            if fraction is not None:  # the centre counts towards the acceleration
+                require_number(f"centre_fractions at R = {acceleration:g}", fraction, 0, acceleration ** (-1 / axes))
+
+    def choose(self, generator: torch.Generator) -> tuple[str, float, float | None]:
+        """A mask, an acceleration and its centre fraction."""
+        kind, rate = (int(torch.randint(len(c), (), generator=generator)) for c in (self.masks, self.accelerations))
+        return self.masks[kind], self.accelerations[rate], self.fractions[rate]
+
+    def sampled(
+        self, kspace: Tensor, kind: str, acceleration: float, fraction: float | None, generator: torch.Generator
+    ) -> dict[str, Any]:
+        """If any of the masks has two axes, all are given two, so that they batch."""
+        mask = sampling_mask(kind, kspace.shape[1:], acceleration, generator, fraction)
+        return {
+            "mask": mask.expand(kspace.shape[1:]).clone() if self.has_planes else mask,
+            "centre_lines": centre_lines(kspace.shape[-1], acceleration, fraction),
+            "acceleration": acceleration,
+        }
 
 
-def sampling_mask(kind: str, lines: int, acceleration: float, generator: torch.Generator) -> Tensor:
-    """True for one in `acceleration` of the lines, counting the fully sampled centre.
+def _listed(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else [value]
 
-    An equispaced mask has a whole spacing and a random offset, so its count is as near as those allow.
+
+def centre_lines(lines: int, acceleration: float, fraction: float | None = None) -> int:
+    """By default as in fastMRI: 8% of the lines at R = 4, and 4% at R = 8."""
+    return max(1, round(0.32 * lines / acceleration if fraction is None else fraction * lines))
+
+
+def sampling_mask(
+    kind: str, shape: tuple[int, ...], acceleration: float, generator: torch.Generator, fraction: float | None = None
+) -> Tensor:
+    """True for one in `acceleration` of the samples of (readout, phase encoding), counting the full centre.
+
+    A mask of lines is (phase encoding). An equispaced one has a whole spacing and a random offset, so its count is as
+    near as those allow. The others have the whole shape, and a centre of the same `fraction` along both axes.
     """
-    centre = centre_lines(lines, acceleration)
-    mask = torch.zeros(lines, dtype=torch.bool)
-    mask[lines // 2 - centre // 2 :][:centre] = True
-    wanted = max(1, round(lines / acceleration) - centre)
-    if kind == "random":
-        outer = (~mask).nonzero()[:, 0]
-        mask[outer[torch.randperm(len(outer), generator=generator)[:wanted]]] = True
+    shape = (1, shape[1]) if kind in LINE_MASKS else tuple(shape)
+    centre = tuple(centre_lines(size, acceleration, fraction) for size in shape)
+    mask = centred(torch.ones(centre, dtype=torch.bool), shape)
+    outer = (~mask).flatten().nonzero()[:, 0]
+    wanted = max(1, round(mask.numel() / acceleration) - int(mask.sum()))
+    if kind == "equispaced":
+        spacing = max(1, round(len(outer) / wanted))
+        mask[0, int(torch.randint(spacing, (), generator=generator)) :: spacing] = True
+    elif kind == "poisson" and acceleration > 1:
+        mask |= _poisson_disc(
+            shape, acceleration, centre, int(torch.randint(POISSON_PATTERNS, (), generator=generator))
+        )
     else:
-        spacing = max(1, round((lines - centre) / wanted))
-        mask[int(torch.randint(spacing, (), generator=generator)) :: spacing] = True
-    return mask
+        mask.view(-1)[outer[torch.randperm(len(outer), generator=generator)[:wanted]]] = True
+    return mask[0] if kind in LINE_MASKS else mask
+
+
+@lru_cache(maxsize=8 * POISSON_PATTERNS)
+def _poisson_disc(shape: tuple[int, ...], acceleration: float, centre: tuple[int, ...], seed: int) -> Tensor:
+    try:
+        from sigpy.mri import poisson
+    except ImportError as error:
+        raise MrsynthError(
+            'Poisson-disc masks need SigPy. In the project\'s folder, run: pip install ".[espirit]"'
+        ) from error
+    # SigPy's search never ends if it cannot reach the acceleration, as with too few samples outside the centre.
+    if acceleration < 2 or np.prod(shape) / acceleration < max(2 * np.prod(centre), 100):
+        raise MrsynthError(
+            f"No Poisson-disc mask of {shape} has an acceleration of {acceleration:g}. Give one of at least 2 that "
+            "leaves 100 samples, with half of them outside the centre, or use random-2d."
+        )
+    return torch.from_numpy(poisson(shape, acceleration, centre, bool, False, seed=seed, tol=0.05 * acceleration))

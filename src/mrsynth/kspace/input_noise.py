@@ -1,0 +1,99 @@
+"""The noise that a magnitude image (slices, rows, columns) has already, in units of its peak."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import torch.nn.functional as F
+from torch import Tensor
+
+from ..physics import NOISE_FLOOR, TISSUE, fine_detail
+
+BLOCK = 6
+"""Pixels along each side of the squares in which noise is measured."""
+MOST_SLICES = 12
+FLATTEST = 0.2
+"""The share of tissue that is taken to show no anatomy."""
+FLATTEST_OF_NOISE = 0.81
+"""That quantile of the blocks' root mean square detail, for standard normal noise."""
+NEIGHBOURHOOD = 5
+"""Pixels along each side of the square that tells faint signal from air."""
+
+
+@dataclass(frozen=True)
+class InputNoise:
+    """What air and flat tissue show of it.
+
+    Attributes:
+        level: The standard deviation of the magnitude in tissue, which is that of one coil's real part.
+        finest: The level of white noise with as much detail between neighbours. Interpolation makes it the lower.
+        floor: The root mean square of air.
+        is_shown: Whether it was seen as noise. Otherwise it is an upper limit, which may be anatomy.
+    """
+
+    level: float = 0.0
+    finest: float = 0.0
+    floor: float = 0.0
+    is_shown: bool = False
+
+    @classmethod
+    def of(cls, magnitude: Tensor) -> Self:
+        """Air gives the floor and a level for any number of coils. Flat tissue gives a limit to that level."""
+        magnitude = magnitude[magnitude.flatten(1).amax(1) > TISSUE]
+        magnitude = magnitude[:: math.ceil(len(magnitude) / MOST_SLICES) or 1]
+        if not len(magnitude) or min(magnitude.shape[1:]) < 2 * BLOCK + 2:
+            return cls()
+        values = _blocks(magnitude[:, 1:-1, 1:-1])
+        detail = _blocks(magnitude.diff(n=2, dim=1).diff(n=2, dim=2)).square().mean(-1).sqrt() / 6
+        air = _air(values)
+        floor = float(values[air].square().mean().sqrt()) if air.any() else 0.0
+        tissue = values.amin(-1) > max(TISSUE, 1.5 * floor)
+        in_tissue = fine_detail(magnitude, magnitude > TISSUE)
+        if tissue.sum() >= 10:
+            in_tissue = min(in_tissue, float(detail[tissue].quantile(FLATTEST)) / FLATTEST_OF_NOISE)
+        if air.any():
+            # The square of air is chi-squared, whose variance over twice its mean is the coils' variance.
+            level = math.sqrt(values[air].square().var(-1).mean() / 2) / floor
+            whiteness = min(1.0, float(detail[air].square().mean().sqrt() / values[air].var(-1).mean().sqrt()))
+            if NOISE_FLOOR / 10 < level * whiteness < 2 * in_tissue:
+                level = min(level, in_tissue / whiteness)
+                return cls(level, level * whiteness, max(floor, math.sqrt(2) * level), is_shown=True)
+        coarser = fine_detail(magnitude[:, ::2, ::2], magnitude[:, ::2, ::2] > TISSUE)
+        is_white = in_tissue > NOISE_FLOOR and in_tissue > 0.7 * coarser
+        return cls(in_tissue, in_tissue, math.sqrt(2) * in_tissue, is_white)
+
+    def signal(self, magnitude: Tensor) -> Tensor:
+        """The magnitude without its floor. Where the neighbourhood is no brighter than air, it is zero."""
+        if not self.level:
+            return magnitude
+        power = magnitude.square()
+        around = F.avg_pool2d(power[:, None], NEIGHBOURHOOD, 1, NEIGHBOURHOOD // 2, count_include_pad=False)[:, 0]
+        chance = math.sqrt(2) * self.level * self.floor / NEIGHBOURHOOD  # how far air's mean power strays
+        is_signal = around.sub_(self.floor**2 + 2 * chance).div_(3 * chance).clamp_(0, 1)
+        return power.sub_(self.floor**2 - self.level**2).relu_().sqrt_().mul_(is_signal)
+
+    def tissue_mean(self, magnitude: Tensor) -> float:
+        """The mean signal of tissue, which an SNR refers to."""
+        excess = self.floor**2 - self.level**2
+        values = magnitude.numpy()[(magnitude > math.sqrt(TISSUE**2 + excess)).numpy()]
+        return float(((values**2 - excess) ** 0.5 if excess else values).mean())
+
+
+def _blocks(stack: Tensor) -> Tensor:
+    """(slices, rows of blocks, columns of blocks, pixels)"""
+    return stack.unfold(1, BLOCK, BLOCK).unfold(2, BLOCK, BLOCK).flatten(3)
+
+
+def _air(blocks: Tensor) -> Tensor:
+    """The darkest blocks, if they vary as noise does and reach the image's edge. Masked blocks are not air."""
+    mean, deviation = blocks.mean(-1), blocks.std(-1)
+    unmasked = ((blocks > 0).float().mean(-1) > 0.7) & (deviation > 0)
+    if not unmasked.any():
+        return unmasked
+    darkest = unmasked & (mean <= mean[unmasked].quantile(0.05))
+    air = unmasked & (mean < mean[darkest].median() + 5 * deviation[darkest].median() / BLOCK)
+    padded = F.pad(unmasked.float(), [1] * 4)
+    edge = unmasked & (-F.max_pool2d(-padded, 3, 1) == 0)
+    # Air's variation is 0.52 of its mean for one coil, and 0.06 for 64.
+    is_noise = 0.06 < (deviation[air] / mean[air]).median() < 0.7 and mean[air].median() < 0.35
+    return air & bool(is_noise and air.sum() >= 4 and air[edge].float().mean() > 0.15)

@@ -1,0 +1,180 @@
+"""The settings of a simulated scanner, and the coils and noise that they give each sample."""
+
+import copy
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from ..errors import MrsynthError, require_choice, require_number
+from ..seeds import derive_seed
+from .array_files import MAX_COILS
+from .coils import Coils, LoopArray
+from .covariance import read_covariance, simulated_covariance
+from .encoding import Encoding
+from .frame import Frame
+from .given_maps import GivenCoils, MapsFile
+from .input_noise import InputNoise
+from .noise import CoilNoise
+from .opening import raw_files
+
+USUAL_COILS = 8
+USUAL_SNR = 40.0
+"""For an input that shows no noise."""
+
+
+@dataclass(frozen=True)
+class NoiseBudget:
+    """What one scan allows, in units of its peak. `own` is its `counted` noise on the target matrix."""
+
+    signal: float
+    counted: InputNoise
+    own: float
+    snr: tuple[float, float]
+    origin: str
+
+
+@dataclass(frozen=True)
+class Setup:
+    coils: Coils
+    noise: CoilNoise
+    record: dict[str, Any]
+
+
+class Receiver:
+    """The coils and their noise. `snr` is the mean signal of tissue over the noise's standard deviation.
+
+    Maps are simulated for `coils` loops, read from `maps`, or estimated from the k-space in `maps_from`. Either may be
+    a folder, from which each sample draws a file. `coils` and `snr` may be ranges to draw from.
+
+    With `input_noise` "counted", the input's own noise is part of the result's. With "ignored" it passes for signal.
+    `noise_covariance` is "simulated", "white" or a file.
+    """
+
+    def __init__(
+        self,
+        coils: int | Sequence[int] | None,
+        maps: str | None,
+        maps_from: str | None,
+        snr: float | str | Sequence[float] | None,
+        phase_encode: str | None,
+        input_noise: str = "ignored",
+        noise_covariance: str = "white",
+        frame: Frame | None = None,
+    ) -> None:
+        if maps is not None and maps_from is not None:
+            raise MrsynthError("Give either maps or maps_from, but not both.")
+        require_choice("input_noise", input_noise, ("counted", "ignored"))
+        self.snr, self.phase_encode, self.frame = _checked_snr(snr), phase_encode, frame or Frame()
+        self.counts_input_noise = input_noise == "counted" and self.snr != (math.inf, math.inf)
+        self.counts = None if coils is None else _range("coils", coils, 1, MAX_COILS, whole=True)
+        self.inputs: list[Path] = []
+        self.covariance_kind, self.covariance = noise_covariance, None
+        if noise_covariance not in ("simulated", "white"):
+            self._read_covariance(Path(str(noise_covariance)))
+        path = maps_from if maps is None else maps
+        self.kind = "simulated" if path is None else "ESPIRiT" if maps is None else "given"
+        self.files = [] if path is None else self._open_maps(Path(str(path)), estimate=maps is None)
+
+    def by_default(self, coils: int) -> "Receiver":
+        """With this many coils, unless the settings give a number."""
+        receiver = copy.copy(self)
+        receiver.counts = self.counts or (coils, coils)
+        return receiver
+
+    def protect(self, output: Path) -> None:
+        """Refuse an output that would replace an input, itself or by the `_maps` that BART files come with."""
+        written = output.resolve()
+        for given in self.inputs:
+            if (given.parent, given.stem.removesuffix("_maps")) == (written.parent, written.stem):
+                raise MrsynthError(f"{given} is an input. Choose another folder for the output.")
+
+    def budget(self, magnitude: Tensor, encoding: Encoding, found: InputNoise, name: str) -> NoiseBudget:
+        """Of a scan in which the noise `found` was measured. A range of SNRs is cut to what the scan allows."""
+        counted = found if self.counts_input_noise else InputNoise()
+        signal, own = counted.tissue_mean(magnitude), counted.level * self.frame.noise_gain(encoding.shape[1:])
+        most = signal / own if own else math.inf
+        if self.snr is None:
+            snr = most if counted.is_shown else min(most, USUAL_SNR)
+            return NoiseBudget(signal, counted, own, (snr, snr), "input" if snr == most else "default")
+        if self.snr[0] > most:
+            raise MrsynthError(
+                f"{name} has an SNR of {math.floor(10 * most) / 10:g}, so its k-space cannot have {self.snr[0]:g}. "
+                "Give a lower snr, or leave it out to keep the input's."
+            )
+        return NoiseBudget(signal, counted, own, (self.snr[0], min(self.snr[1], most)), "setting")
+
+    def setup(self, encoding: Encoding, budget: NoiseBudget, seed: int, peak: float = 1.0) -> Setup:
+        """One sample's coils on a grid, and its noise for an image in units of `peak`."""
+        random = np.random.default_rng(derive_seed(seed, "setup"))
+        coils: Coils
+        if self.files:
+            coils = GivenCoils(self.files[random.integers(len(self.files))], encoding)
+        else:
+            fewest, most = self.counts or (USUAL_COILS, USUAL_COILS)
+            coils = LoopArray(int(random.integers(fewest, most, endpoint=True)), encoding, seed)
+        low, high = budget.snr
+        snr = low if low == high else low * (high / low) ** random.random()
+        covariance = self.covariance
+        if self.covariance_kind == "simulated":
+            covariance = simulated_covariance(len(coils), derive_seed(seed, "covariance"))
+        noise = CoilNoise(peak * (budget.signal / snr), covariance, peak * budget.own)
+        record = {
+            "maps": self.kind,
+            "snr": snr if noise.level else None,
+            "snr_from": budget.origin,
+            "input_snr": budget.signal / budget.own if budget.own else None,
+            "noise_std": noise.level,
+            "noise_covariance": self.covariance_kind,
+        }
+        return Setup(coils, noise, record)
+
+    def _read_covariance(self, path: Path) -> None:
+        if not path.exists() and not path.with_suffix(".cfl").exists():
+            raise MrsynthError(f"noise_covariance must be simulated, white or a file, and {path} does not exist.")
+        self.covariance_kind, self.covariance = "given", read_covariance(path)
+        count = len(self.covariance)
+        if self.counts and not self.counts[0] <= count <= self.counts[1]:
+            raise MrsynthError(f"{path} has {count} coils, not {_named(self.counts)}. Leave coils out.")
+        self.counts = count, count
+        self.inputs.append(path.resolve())
+
+    def _open_maps(self, path: Path, estimate: bool) -> list[MapsFile]:
+        """Those of the files whose number of coils is wanted."""
+        fewest, most = self.counts or (1, math.inf)
+        paths = raw_files(path, holds_maps=not estimate)
+        self.inputs += [file.resolve() for file in paths]
+        found = [MapsFile(file, estimate, int(fewest) if fewest == most else None) for file in paths]
+        files = [file for file in found if fewest <= file.coils <= most]
+        if not files:
+            counts = " or ".join(map(str, sorted({file.coils for file in found})))
+            remedy = "Leave coils out." if self.covariance is None else "Give the noise of the same coils."
+            raise MrsynthError(f"{path} has {counts} coils, not {_named((fewest, most))}. {remedy}")
+        for file in files:
+            file.check()
+        files[0].slice(files[0].slices // 2)  # so that a missing SigPy or centre stops the run at once
+        return files
+
+
+def _checked_snr(snr: Any) -> tuple[float, float] | None:
+    """Configs spell infinity as "inf"."""
+    if snr is None:
+        return None
+    return (math.inf, math.inf) if snr in ("inf", math.inf) else _range("snr", snr, 0.01, 1e9)
+
+
+def _range(name: str, value: Any, least: float, most: float, *, whole: bool = False) -> tuple[Any, Any]:
+    ends = tuple(value) if isinstance(value, list | tuple) else (value, value)
+    for end in ends:
+        require_number(name, end, least, most, whole=whole)
+    if len(ends) != 2 or ends[0] > ends[1]:
+        raise MrsynthError(f"{name} must be one number, or a lowest and a highest, not {value!r}.")
+    return ends[0], ends[1]
+
+
+def _named(counts: tuple[float, float]) -> str:
+    return " to ".join(f"{count:g}" for count in dict.fromkeys(counts))
