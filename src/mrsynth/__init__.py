@@ -4,6 +4,7 @@ from .errors import MrsynthError
 from .verbs import (
     check,
     evaluate_contrast,
+    evaluate_kspace,
     evaluate_phase,
     export,
     kspace_dataset,
@@ -18,6 +19,7 @@ __all__ = [
     "MrsynthError",
     "check",
     "evaluate_contrast",
+    "evaluate_kspace",
     "evaluate_phase",
     "export",
     "kspace_dataset",

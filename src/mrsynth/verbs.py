@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import gc
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
@@ -84,7 +84,8 @@ def sample_phase(
         like: Measured phase of the same scan. The first result is then its encoded sample.
         out: The folder to write to. Without it, nothing is written.
         model: A finished run, in place of the shipped model.
-        settings: Others of `inference.json`, such as `echo_time` in ms, `overwrite`, `plane` and `device`.
+        settings: Others of `inference.json`, such as `sequence` ("spin-echo" or "gradient-echo"), `echo_time` in ms,
+            `field_strength` in T, `overwrite`, `plane` and `device`.
 
     Example:
         first, second = sample_phase("t2.nii.gz", samples=2, seed=0)
@@ -110,8 +111,8 @@ def simulate_kspace(
         seed: With the scan and a sample's number, it decides the sample.
         out: The folder to write to.
         model: A finished run, in place of the shipped model.
-        settings: Of `kspace.json` and `inference.json`, such as `coils`, `snr`, `format`, `maps`, `maps_from` and
-            `phase_encode`.
+        settings: Of `kspace.json` and `inference.json`, such as `coils`, `snr`, `sequence`, `format`, `maps`,
+            `maps_from`, `noise_covariance`, `readout_oversampling` and `partial_fourier`. `matrix` is `target_matrix`.
 
     Returns:
         The paths written; or without `out`, an `Acquisition` for each sample, with its `kspace`, `maps` and `image`.
@@ -120,22 +121,35 @@ def simulate_kspace(
         kspace = simulate_kspace("t2.nii.gz", samples=1, coils=8)[0].kspace
     """
     settings |= {"magnitude": magnitude, "samples": samples, "seed": seed, "output_dir": out}
-    return _infer("phase", model, settings, "kspace")
+    return _infer("phase", model, _sized(settings), "kspace")
 
 
 def kspace_dataset(
-    magnitude: Source, *, seed: int = 0, model: Location | None = None, **settings: Any
+    magnitude: Source,
+    *,
+    seed: int = 0,
+    transform: Callable[..., Any] | None = None,
+    model: Location | None = None,
+    **settings: Any,
 ) -> KspaceDataset:
     """A PyTorch data set of slices, which draws fresh phase, maps, noise and masks after each `set_epoch`.
 
     Args:
         magnitude: A folder of scans, or one scan. Of split folders it takes `train`, or the setting `split`.
         seed: With the epoch and the slice, it decides the draw, whatever the number of workers.
+        transform: As for fastMRI's `SliceDataset`: it gets k-space, no mask, the target, attributes, a file name and
+            the slice's number, and makes the item.
         model: A finished run, in place of the shipped model.
-        settings: Those of `simulate_kspace`, and `masks` and `accelerations`: lists to draw from.
+        settings: Those of `simulate_kspace`, and `masks`, `accelerations` and `centre_fractions`: lists to draw from.
     """
     settings |= {"magnitude": magnitude, "seed": seed, "device": "cpu"}
-    return bundle_result("phase", model, ["kspace"], "kspace_dataset", **settings)
+    if transform is not None and not callable(transform):
+        raise MrsynthError(f"transform must be a function or a callable object, not {transform!r}.")
+    if transform and (own := settings.keys() & {"masks", "accelerations", "centre_fractions"}):
+        raise MrsynthError(f"A transform makes its own masks, as with fastMRI's mask_func. Leave {min(own)} out.")
+    dataset = bundle_result("phase", model, ["kspace"], "kspace_dataset", **_sized(settings))
+    dataset.transform = transform
+    return dataset
 
 
 def evaluate_contrast(
@@ -168,6 +182,25 @@ def evaluate_phase(data: Location, out: Location, *, model: Location | None = No
         settings: Of `evaluate.json`, such as `split`, `seed` and `fid_weights`.
     """
     return _infer("phase", model, settings | {"dataset_dir": data, "output_dir": out}, "evaluate")
+
+
+def evaluate_kspace(
+    measured: Location, out: Location, *, model: Location | None = None, **settings: Any
+) -> dict[str, Any]:
+    """Compare measured k-space with k-space made from its magnitude, and write `report.html` and `scores.csv`.
+
+    Args:
+        measured: A file of fully sampled k-space, or a folder of them.
+        out: The folder to write to.
+        model: A finished run, in place of the shipped model.
+        settings: Those of `simulate_kspace` and of `evaluate_kspace.json`. With `minutes` or `steps`, VarNets train on
+            synthetic and on zero phase, and are tested on the measured coils. `train_on` names their magnitudes.
+
+    Returns:
+        The `ratios` of synthetic over measured, each scan's `scores`, and one row of `varnet` for each teacher.
+    """
+    settings |= {"dataset_dir": measured, "output_dir": out}
+    return _infer("phase", model, _sized(settings), "kspace", "evaluate_kspace")
 
 
 def train(kind: str, data: Location, out: Location, *, overlays: Sequence[Location] = (), **settings: Any) -> Path:
@@ -232,6 +265,11 @@ def bundle_result(kind: str, model: Location | None, overlays: Sequence[str], ru
     """What `run_id` stands for in a model's inference config, under some of its own overlays."""
     root = shipped_bundle(kind) if model is None else Path(model)
     return _run(kind, root, ["inference", *overlays], settings, run_id)
+
+
+def _sized(settings: dict[str, Any]) -> dict[str, Any]:
+    """In a config, `matrix` is the size that the model learnt at. To a caller, it is that of the k-space."""
+    return {"target_matrix" if key == "matrix" else key: value for key, value in settings.items()}
 
 
 def _infer(kind: str, model: Location | None, settings: dict[str, Any], *overlays: str) -> Any:

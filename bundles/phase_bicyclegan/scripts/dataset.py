@@ -1,29 +1,31 @@
 """Training data for a reconstructor, drawn afresh for each slice so that no k-space is stored."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import torch
-from monai.utils import ensure_tuple
 from torch import Tensor
 from torch.utils.data import Dataset
 
-from mrsynth.errors import MrsynthError, require_choice, require_number
+from mrsynth.errors import MrsynthError
+from mrsynth.formats.parameters import ScanParameters
 from mrsynth.geometry import resize
+from mrsynth.kspace.acquisition import acquire
 from mrsynth.kspace.encoding import Encoding
-from mrsynth.kspace.fourier import encode, ifft2c, rss, with_noise
-from mrsynth.kspace.masks import MASKS, centre_lines, sampling_mask
+from mrsynth.kspace.masks import Undersampling
+from mrsynth.kspace.receiver import NoiseBudget, Receiver
+from mrsynth.physics import TISSUE
 from mrsynth.seeds import derive_seed, random_stream
 from mrsynth.splits import split_of
 from mrsynth.training.store import Store
 from mrsynth.volumes import Source
 
-from .kspace import Receiver
 from .networks import Generator
 from .planning import find_magnitudes
-from .preparation import TISSUE, Scan
-from .sampling import Sampler
+from .preparation import Scan
+from .sampling import Sampler, conditions_of
 
 
 class SlicePhase:
@@ -33,53 +35,52 @@ class SlicePhase:
         self.network, self.sampler, self.matrix = network.cpu(), sampler, matrix
 
     @torch.no_grad()
-    def __call__(self, magnitude: Tensor, size: tuple[int, int], noise: float, generator: torch.Generator) -> Tensor:
-        """`magnitude` is (rows, columns) in units of its scan's peak, and `size` its shape at the model's matrix."""
-        code = self.sampler.random_code(generator)[None]
-        drawn = self.network(resize(magnitude[None], size).clamp(min=0)[None], code)[0]
-        return self.sampler.observed(drawn, magnitude[None], noise, generator)[0]
+    def __call__(
+        self,
+        magnitude: Tensor,
+        size: tuple[int, int],
+        noise: float,
+        generator: torch.Generator,
+        stated: ScanParameters,
+        turn: int,
+    ) -> tuple[Tensor, dict[str, Any]]:
+        """The phase and its record. Where the scan's sequence is unknown, `turn` chooses one.
 
-
-def undersampled(
-    image: Tensor, maps: Tensor, noise: float, kind: str, acceleration: float, generator: torch.Generator
-) -> dict[str, Any]:
-    """A reconstructor's example from a complex image (readout, phase encoding) and its maps."""
-    kspace = with_noise(encode(image, maps), noise, generator)
-    mask = sampling_mask(kind, image.shape[1], acceleration, generator)
-    return {
-        "masked_kspace": kspace * mask,
-        "mask": mask,
-        "centre_lines": centre_lines(len(mask), acceleration),
-        "acceleration": acceleration,
-        "kspace": kspace,
-        "maps": maps,
-        "image": image,
-        "target": rss(ifft2c(kspace)),
-    }
+        `magnitude` is (rows, columns) in units of its scan's peak, and `size` its shape at the model's matrix.
+        """
+        choices = self.sampler.choices(stated)
+        choice, code = choices[turn % len(choices)], self.sampler.random_code(generator)
+        working = resize(magnitude[None], size).clamp(min=0)[None]
+        drawn = self.network.draw(working, code[None, None], conditions_of([choice])[None])[0]
+        return self.sampler.observed(drawn, magnitude[None], noise, generator)[0], choice.record
 
 
 @dataclass(frozen=True)
 class _Facts:
+    name: str
     identity: str
     encoding: Encoding
     working_size: tuple[int, int]
-    magnitude_noise: float
-    coil_noise: float
+    parameters: ScanParameters
+    phase_noise: float
+    budget: NoiseBudget
     maximum: float
     slices: list[int]
 
 
-class KspaceDataset(Dataset[dict[str, Any]]):
+class KspaceDataset(Dataset[Any]):
     """Every slice that shows tissue, with a phase, maps, noise and a mask that follow from the seed and the epoch.
 
     An item holds `masked_kspace`, `kspace` and `maps` (coil, readout, phase encoding), the true `image` and the
-    `target` (readout, phase encoding), the `mask` (phase encoding), `centre_lines`, `acceleration` and the scan's
-    `max`. Intensities are in units of the scan's 99th percentile.
+    `target` (readout, phase encoding), the `mask`, `centre_lines`, `acceleration`, `sequence`, `noise_std` and the
+    scan's `max`. Intensities are in units of the scan's 99th percentile.
+
+    With a `transform`, an item is what that makes of the arguments that fastMRI's `SliceDataset` gives it.
     """
 
     def __init__(
         self,
-        magnitude: Source | None,
+        magnitude: Source | dict[str, Source] | None,
         dataset_dir: str | None,
         split: str,
         phase: SlicePhase,
@@ -89,25 +90,20 @@ class KspaceDataset(Dataset[dict[str, Any]]):
         plane: str | None,
         seed: int,
         force: bool = False,
+        centre_fractions: float | Sequence[float] | None = None,
     ) -> None:
-        self.masks, self.accelerations = ensure_tuple(masks), ensure_tuple(accelerations)
-        if not self.masks or not self.accelerations:
-            raise MrsynthError("Give at least one mask and one acceleration.")
-        for kind in self.masks:
-            require_choice("masks", kind, MASKS)
-        for acceleration in self.accelerations:
-            require_number("accelerations", acceleration, 1, 64)
-        self.phase, self.receiver, self.plane, self.seed = phase, receiver, plane, seed
-        self.force = force
+        self.undersampling = Undersampling(masks, accelerations, centre_fractions)
+        self.phase, self.receiver, self.plane, self.seed, self.force = phase, receiver, plane, seed, force
+        self.transform: Callable[..., Any] | None = None
         self.epoch = torch.zeros((), dtype=torch.int64).share_memory_()  # persistent workers see it change
         found, is_folder = find_magnitudes(magnitude, dataset_dir)
         if is_folder and any(split_of(name.parts[0]) for name in found if len(name.parts) > 1):
             found = {name: source for name, source in found.items() if split_of(name.parts[0]) == split}
             if not found:
                 raise MrsynthError(f"No subjects found in the {split} split of {magnitude or dataset_dir}.")
-        sources = [(name.as_posix() * is_folder, source) for name, source in found.items()]
+        sources = list(found.items())
         self.scans: dict[int, _Facts] = {}
-        self.store = Store(range(len(sources)), lambda index: self._prepare(index, *sources[index]))
+        self.store = Store(range(len(sources)), lambda index: self._prepare(index, *sources[index], is_folder))
         self.items = [(scan, index) for scan in range(len(sources)) for index in self.scans[scan].slices]
 
     def set_epoch(self, epoch: int) -> None:
@@ -117,27 +113,63 @@ class KspaceDataset(Dataset[dict[str, Any]]):
     def __len__(self) -> int:
         return len(self.items)
 
-    def __getitem__(self, item: int) -> dict[str, Any]:
+    def __getitem__(self, item: int) -> Any:
+        example = self.example(item, int(self.epoch))
+        if self.transform is None:
+            return example
         number, index = self.items[item]
-        scan, magnitude = self.scans[number], torch.tensor(self.store[number][index])
-        draw = self.seed, int(self.epoch), scan.identity, index
-        generator = random_stream(*draw)
-        image = torch.polar(magnitude, self.phase(magnitude, scan.working_size, scan.magnitude_noise, generator))
-        maps = self.receiver.coils(scan.encoding, derive_seed(*draw, "coils")).maps(index)
-        kind, acceleration = (
-            c[torch.randint(len(c), (), generator=generator)] for c in (self.masks, self.accelerations)
-        )
-        example = undersampled(scan.encoding.orient(image), maps, scan.coil_noise, kind, acceleration, generator)
-        return example | {"max": scan.maximum}
+        scan, kspace, target = self.scans[number], example["kspace"], example["target"]
+        acquired = self.receiver.frame.acquired_lines(kspace.shape[-1])
+        attributes = {
+            "padding_left": 0,
+            "padding_right": acquired,
+            "encoding_size": (*kspace.shape[1:], 1),
+            "recon_size": (*target.shape, 1),
+            "acquisition": "SYNTHETIC",
+            "patient_id": scan.identity,
+            "max": scan.maximum,
+        }
+        kspace[..., acquired:] = 0
+        return self.transform(kspace.numpy(), None, target.numpy(), attributes, scan.name, index)
 
-    def _prepare(self, number: int, subject: str, source: Source) -> Tensor:
-        scan = Scan.read(source, self.plane, self.force)
+    def example(self, item: int, epoch: int, phase: Callable[[Tensor], Tensor] | None = None) -> dict[str, Any]:
+        """An item before any transform. `phase` may change the drawn phase, which leaves all else as it is."""
+        number, index = self.items[item]
+        scan, magnitude, frame = self.scans[number], torch.tensor(self.store[number][index]), self.receiver.frame
+        draw = self.seed, epoch, scan.identity, index
+        generator = random_stream(*draw)
+        # Successive epochs take turns among the sequences.
+        turn = derive_seed(self.seed, scan.identity, index) + epoch
+        angle, record = self.phase(magnitude, scan.working_size, scan.phase_noise, generator, scan.parameters, turn)
+        signal = scan.budget.counted.signal(magnitude[None])[0]
+        image = frame.placed(scan.encoding.orient(torch.polar(signal, phase(angle) if phase else angle)))
+        setup = self.receiver.setup(frame.encoding(scan.encoding), scan.budget, derive_seed(*draw, "coils"))
+        kind, acceleration, fraction = self.undersampling.choose(generator)
+        kspace, maps, target = acquire(image, setup.coils.maps(index), frame, setup.noise, generator)
+        sampled = self.undersampling.sampled(kspace, kind, acceleration, fraction, generator)
+        sampled["mask"][..., frame.acquired_lines(kspace.shape[-1]) :] = False
+        return sampled | {
+            "masked_kspace": kspace * sampled["mask"],
+            "kspace": kspace,
+            "maps": maps,
+            "image": image,
+            "target": target,
+            "sequence": record["sequence"] or "not stated",
+            "noise_std": setup.noise.level,
+            "max": scan.maximum,
+        }
+
+    def _prepare(self, number: int, name: Path, source: Source, is_folder: bool) -> Tensor:
+        scan, sampler = Scan.read(source, self.plane, self.force), self.phase.sampler
+        encoding = Encoding.of(scan.slicing, self.receiver.phase_encode)
         self.scans[number] = _Facts(
-            scan.identity(subject),
-            self.receiver.encoding(scan),
+            "_".join(name.parts) + ".h5",
+            scan.identity(name.as_posix() * is_folder),
+            encoding,
             scan.working_size(self.phase.matrix),
-            scan.noise,
-            self.receiver.noise(scan),
+            sampler.stated(source),
+            0.0 if self.receiver.counts_input_noise else sampler.noise_of(scan),
+            self.receiver.budget(scan.magnitude, encoding, scan.input_noise, scan.slicing.grid.name),
             float(scan.magnitude.max()),
             ((scan.magnitude > TISSUE).float().mean((1, 2)) > 0.02).nonzero()[:, 0].tolist(),
         )

@@ -9,11 +9,13 @@ import numpy as np
 from mrsynth.datalists import is_datalist, read_datalist
 from mrsynth.errors import MrsynthError
 from mrsynth.formats.dicom import Series
+from mrsynth.formats.parameters import ScanParameters
+from mrsynth.formats.sidecars import read_parameters
 from mrsynth.geometry import Slicing
 from mrsynth.inventory import Inventory
+from mrsynth.kspace.opening import is_raw
 from mrsynth.kspace.raw import RawPart
 from mrsynth.names import magnitude_names, stem
-from mrsynth.phase_units import echo_time
 from mrsynth.splits import Subject, assign_splits
 from mrsynth.training.cache import content_of
 from mrsynth.volumes import Source, read_grid
@@ -49,15 +51,23 @@ class Pair(Subject):
         """Of a slice, in pixels."""
         return max(self.raw.shape if self.raw else Slicing.of(read_grid(self.sources()[0]), plane).shape[1:])
 
-    def echo_time(self) -> float | None:
-        return None if self.raw else echo_time(self.scans["phase"])
+    def parameters(self) -> ScanParameters:
+        if self.raw:
+            return self.raw.parameters
+        return read_parameters(self.scans["phase"], "phase").completed(read_parameters(self.scans["magnitude"]))
 
 
 def find_pairs(data: str | Path | None) -> list[Pair]:
-    pairs = listed_pairs(read_datalist(Path(str(data)))) if is_datalist(data) else folder_pairs(Inventory.of(data))
+    path = Path(str(data))
+    if is_datalist(data):
+        pairs = listed_pairs(read_datalist(path))
+    else:
+        pairs = folder_pairs(
+            Inventory(path.parent, raw=[path]) if path.is_file() and is_raw(path) else Inventory.of(data)
+        )
     if not pairs:
         raise MrsynthError(
-            f"No subjects with phase found in {data}. Give DICOM, fastMRI or SKM-TEA files, or pairs named "
+            f"No subjects with phase found in {data}. Give DICOM, raw k-space, or pairs named "
             "*_part-mag_* and *_part-phase_*, NAME_mag and NAME_phase, or NAME and NAME_ph."
         )
     return pairs

@@ -5,6 +5,7 @@ from functools import partial
 from os import PathLike
 from pathlib import Path
 
+from mrsynth.configs import read_config
 from mrsynth.datalists import is_datalist, read_datalist
 from mrsynth.errors import MrsynthError, require_choice, require_number
 from mrsynth.formats.dicom_files import holds_dicom
@@ -19,10 +20,14 @@ SAMPLES_PER_JOB = 16
 """Bounds memory, however many samples are asked for."""
 
 
-def find_magnitudes(magnitude: Source | None, dataset_dir: str | None) -> tuple[dict[Path, Source], bool]:
+def find_magnitudes(
+    magnitude: Source | dict[str, Source] | None, dataset_dir: str | None
+) -> tuple[dict[Path, Source], bool]:
     """The scans by their relative path without its suffix, and whether they are a data set's."""
     if magnitude is not None and dataset_dir is not None:
         raise MrsynthError("Give either magnitude or dataset_dir, but not both.")
+    if isinstance(magnitude, dict):
+        return {Path(name): source for name, source in magnitude.items()}, True
     if magnitude is not None and not isinstance(magnitude, str | PathLike):
         return {Path("image"): magnitude}, False
     data = dataset_dir if magnitude is None else Path(magnitude)
@@ -48,6 +53,12 @@ def _folder_magnitudes(found: Inventory) -> dict[Path, Source]:
             f"No subjects found in {found.root}: it holds no magnitude. Labels and our outputs do not count."
         )
     return scans
+
+
+def check_matrix(bundle_root: str, matrix: object) -> None:
+    """`matrix` is the size that the model learnt at. Another would give another phase, and resize nothing."""
+    if matrix != read_config(bundle_root, "inference.json")["matrix"]:
+        raise MrsynthError("matrix is the size that the model learnt at. For the size of k-space, set target_matrix.")
 
 
 def phase_file(name: Path, sample: int | str, suffix: str) -> str:

@@ -12,14 +12,12 @@ from torch import Tensor
 from mrsynth.errors import MrsynthError
 from mrsynth.geometry import Slicing, resize, same_grid
 from mrsynth.intensity import signal_values
+from mrsynth.kspace.input_noise import InputNoise
 from mrsynth.phase_units import measured, to_radians
-from mrsynth.physics import noise_level
+from mrsynth.physics import TISSUE
 from mrsynth.records import fingerprint
 from mrsynth.seeds import derive_seed
 from mrsynth.volumes import Source, read_volume
-
-TISSUE = 0.15
-"""The share of the peak above which a voxel is tissue."""
 
 
 def tissue_weight(magnitude: Tensor) -> Tensor:
@@ -64,8 +62,8 @@ class Scan:
         return self.working(self.magnitude, matrix).clamp(min=0)
 
     @cached_property
-    def noise(self) -> float:
-        return noise_level(self.magnitude, self.magnitude > TISSUE)
+    def input_noise(self) -> InputNoise:
+        return InputNoise.of(self.magnitude)
 
     def read_phase(self, source: Source) -> tuple[Tensor, Tensor]:
         """This scan's measured phase in radians, and where it was measured."""

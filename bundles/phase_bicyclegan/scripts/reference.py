@@ -28,7 +28,7 @@ class ReferenceGenerator(Generator):
             self.downs.append(nn.Sequential(*down))
             self.ups.insert(0, nn.Sequential(*up, nn.Tanh() if first else nn.InstanceNorm2d(outer)))
 
-    def draw(self, magnitude: Tensor, codes: Tensor) -> Tensor:
+    def draw(self, magnitude: Tensor, codes: Tensor, conditions: Tensor) -> Tensor:
         return torch.cat([self._one(magnitude, z) for z in codes.unbind(1)], 1)
 
     def _one(self, magnitude: Tensor, z: Tensor) -> Tensor:
@@ -60,7 +60,7 @@ class ReferenceEncoder(nn.Module):
             nn.Linear(widths[-1], 2 * latent),
         )
 
-    def forward(self, view: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, view: Tensor, conditions: Tensor) -> tuple[Tensor, Tensor]:
         mean, log_variance = self.layers(view).float().chunk(2, 1)
         return mean, log_variance
 
@@ -85,6 +85,6 @@ class ReferenceDiscriminator(nn.Module):
         super().__init__()
         self.scales = nn.ModuleList(PatchDiscriminator(2, width // k, channels, norm="INSTANCE") for k in (1, 2))
 
-    def forward(self, view: Tensor) -> list[Tensor]:
+    def forward(self, view: Tensor, conditions: Tensor) -> list[Tensor]:
         views = view, F.avg_pool2d(view, 3, stride=2, padding=1, count_include_pad=False)
         return [judge(image)[-1] for judge, image in zip(self.scales, views, strict=True)]

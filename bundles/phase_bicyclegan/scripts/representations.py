@@ -37,7 +37,7 @@ class Angle:
         # Past half a turn, a gradient through the wrap points anywhere, and would lead the field away for good.
         change = torch.where(change.abs() < math.pi, change, wrap(change.detach()))
         # Steps have heavy tails. asinh keeps the small ones visible beside the large.
-        return torch.cat([torch.asinh(3 * change) * _step_weight(weight), magnitude], 1)
+        return torch.cat([_asinh(3 * change) * _step_weight(weight), magnitude], 1)
 
     def distance(self, drawn: Tensor, phase: Tensor, weight: Tensor) -> Tensor:
         """L1 of the steps, plus L1 of their fine detail, which the shim's larger errors would drown.
@@ -61,6 +61,11 @@ class Grey:
 
     def distance(self, drawn: Tensor, phase: Tensor, weight: Tensor) -> Tensor:
         return F.l1_loss(drawn, phase) / math.pi
+
+
+def _asinh(values: Tensor) -> Tensor:
+    """On a CPU, `torch.asinh` is not vectorised, and takes a tenth of a training step."""
+    return (values + (values.square() + 1).sqrt()).log()
 
 
 def _step_weight(weight: Tensor) -> Tensor:

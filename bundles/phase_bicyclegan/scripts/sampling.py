@@ -1,20 +1,25 @@
 """From what a generator draws to the phase that a scanner would record."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
 from scipy.ndimage import gaussian_filter1d
 from torch import Tensor
 
-from mrsynth.errors import MrsynthError, require_number
+from mrsynth.errors import MrsynthError, require_choice, require_number
+from mrsynth.formats.parameters import ScanParameters
+from mrsynth.formats.sidecars import read_parameters
 from mrsynth.geometry import resize
 from mrsynth.hardware import slabs
 from mrsynth.inference import Job
-from mrsynth.physics import TURN, mean_angle, noise_angle, wrap
+from mrsynth.physics import NOISE_FLOOR, TISSUE, TURN, mean_angle, noise_angle, noise_level, wrap
+from mrsynth.volumes import Source
 
-from .preparation import tissue_weight
+from .conditions import condition
+from .preparation import Scan, tissue_weight
 from .representations import Representation
+from .sequences import Choice, Chooser
 
 ENCODED = "encoded"
 SMOOTHING = 2.0
@@ -25,7 +30,8 @@ class Sampler:
     """Draws each z, and finishes what the generator makes of it.
 
     `spread` is z's standard deviation. Below the training's 1, it avoids the tails, whose fields are steeper than
-    measured ones. `echo_time`, in ms, scales the field from the `usual_echo_time` of the model's training data.
+    measured ones. A conditioned generator has a `chooser`. For any other, `echo_time`, in ms, scales the field from the
+    `usual_echo_time` of its training data. The level of phase noise is measured in "air and tissue", or in "tissue".
     """
 
     def __init__(
@@ -38,18 +44,27 @@ class Sampler:
         trained_echo_times: Sequence[float],
         anatomy: str,
         model: str,
+        chooser: Chooser | None = None,
+        conditioned: bool = False,
+        noise_from: str = "tissue",
     ) -> None:
         require_number("spread", spread, 0, 4)
-        self.latent, self.spread = latent, spread
-        self.is_field, self.scale = representation.is_field, 1.0
+        require_choice("noise_from", noise_from, ("air and tissue", "tissue"))
+        self.latent, self.spread, self.noise_from = latent, spread, noise_from
+        self.is_field, self.scale, self.chooser = representation.is_field, 1.0, chooser if conditioned else None
+        if not conditioned and chooser and (chooser.given.sequence or chooser.given.field_strength):
+            raise MrsynthError(
+                "This model knows no sequence or field strength. Leave them out, or use the shipped one."
+            )
         if echo_time is not None:
             require_number("echo_time, in ms,", echo_time, 0.1, 500)
+        if echo_time is not None and not conditioned:
             if usual_echo_time is None or not self.is_field:
                 raise MrsynthError("echo_time needs a model that draws a field, and that learnt from known echo times.")
             self.scale = echo_time / usual_echo_time
+        self.echo_time = echo_time
         self.provenance: dict[str, Any] = {
             "model": model,
-            "echo_time_ms": echo_time,
             "trained_anatomy": anatomy,
             "trained_echo_times_ms": list(trained_echo_times),
         }
@@ -57,14 +72,29 @@ class Sampler:
     def random_code(self, generator: torch.Generator) -> Tensor:
         return self.spread * torch.randn(self.latent, generator=generator)
 
-    def phase(self, job: Job, key: int | str) -> Tensor:
+    def stated(self, source: Source, part: str = "magnitude") -> ScanParameters:
+        """What a scan's header says, if the model has any use for it."""
+        return read_parameters(source, part) if self.chooser else ScanParameters()
+
+    def choices(self, stated: ScanParameters) -> list[Choice]:
+        """What the samples of a scan take turns among."""
+        return self.chooser.choices(stated) if self.chooser else [Choice(ScanParameters(None, self.echo_time), "model")]
+
+    def record(self, job: Job, key: int | str) -> dict[str, Any]:
+        return self.provenance | job["choices"][key].record
+
+    def noise_of(self, scan: Scan) -> float:
+        if self.noise_from == "tissue":
+            return noise_level(scan.magnitude, scan.magnitude > TISSUE)
+        return max(scan.input_noise.finest, NOISE_FLOOR)
+
+    def phase(self, job: Job, key: int | str, noisy: bool = True) -> Tensor:
         """One sample of a job that has been through the generator, as (slices, rows, columns)."""
         scan, drawn = job["scan"], job["pred"][list(job["outputs"]).index(key)]
         if self.is_field:
             drawn = joined(drawn, job["working"], scan.slicing.spacing[0])
-        return self.observed(
-            drawn, scan.magnitude, scan.noise, job["streams"][key], job["like"] if key == ENCODED else None
-        )
+        like = job["like"] if key == ENCODED else None
+        return self.observed(drawn, scan.magnitude, job["noise"] * noisy, job["streams"][key], like)
 
     def observed(
         self,
@@ -74,7 +104,7 @@ class Sampler:
         generator: torch.Generator,
         like: tuple[Tensor, Tensor] | None = None,
     ) -> Tensor:
-        """Bring slices to the magnitude's matrix. A field also gets an offset and noise, and is wrapped.
+        """Bring slices to the magnitude's matrix. A field also gets an offset and any noise, and is wrapped.
 
         The offset is random, or fits `like`: measured phase, and where it was measured.
         """
@@ -85,11 +115,17 @@ class Sampler:
             offset = TURN * torch.rand((), generator=generator)
         else:
             offset = mean_angle(like[0] - resize(field, size), tissue_weight(magnitude) * like[1], (0, 1, 2))
+        if not noise:
+            return wrap(resize(field, size) + offset.squeeze())
         normal, phase = torch.randn(2, *magnitude.shape, generator=generator), torch.empty(magnitude.shape)
         for part in slabs(magnitude.shape):
             angle = noise_angle(magnitude[part] / noise, normal[:, part])
             phase[part] = wrap(angle.add_(resize(field[part], size)).add_(offset.squeeze()))
         return phase
+
+
+def conditions_of(choices: Iterable[Choice]) -> Tensor:
+    return torch.stack([condition(choice.parameters) for choice in choices])
 
 
 def joined(field: Tensor, magnitude: Tensor, thickness: float) -> Tensor:

@@ -1,24 +1,27 @@
 """Training batches: whole slices of magnitude with their measured phase."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
+from statistics import median_high
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from mrsynth.errors import MrsynthError, require_number
-from mrsynth.physics import noise_level, steps, wrap
+from mrsynth.errors import MrsynthError, require_choice, require_number
+from mrsynth.formats.parameters import SEQUENCES, SPIN_ECHO, ScanParameters
+from mrsynth.physics import DETAIL_OF_NOISE, NOISE_FLOOR, TISSUE, noise_level, steps, wrap
 from mrsynth.progress import log
 from mrsynth.records import TrainingRecord
 from mrsynth.training.cache import Cache, Notes, cache_folder
 from mrsynth.training.stage import Batch
 
+from .conditions import USUAL_FIELD_STRENGTH, condition
 from .pairs import Pair
-from .preparation import TISSUE, Scan
+from .preparation import Scan
 
 MAX_STEP = 0.4
 """In radians a pixel. Where the typical step is larger, wraps are too dense to tell from noise."""
@@ -34,7 +37,11 @@ def usual_matrix(pairs: Sequence[Pair], plane: str | None) -> int:
 
 
 class Slices:
-    """Draws each person equally often, however many runs and echoes were acquired of them."""
+    """Draws each person equally often, however many runs and echoes were acquired of them.
+
+    `shares` weights the people under each named folder instead. `sequence` is that of scans that state none, which
+    otherwise teach both.
+    """
 
     def __init__(
         self,
@@ -45,7 +52,15 @@ class Slices:
         batch_size: int,
         force: bool = False,
         cache_dir: str | None = None,
+        sequence: str | None = None,
+        shares: Mapping[str, float] | None = None,
     ) -> None:
+        require_choice("sequence", sequence, (None, *SEQUENCES))
+        if not isinstance(shares, Mapping | None):
+            raise MrsynthError(f'shares must name folders, as in {{"knees": 2, "brains": 1}}, not {shares!r}.')
+        for folder, share in (shares or {}).items():
+            require_number(f"The share of {folder}", share, 1e-6)
+        self.sequence, self.shares = sequence, shares
         require_number("matrix", matrix, 64, 1024, whole=True)
         require_number("batch_size", batch_size, 1, whole=True)
         self.data, self.matrix, self.plane = data, matrix, plane
@@ -55,10 +70,15 @@ class Slices:
         return len({pair.person for pair in self.data})
 
     def facts(self) -> dict[str, Any]:
-        used = (pair for pair, slices in zip(self.data, self.store, strict=True) if len(slices))
-        times = [time for pair in used if (time := pair.echo_time())]
-        usual = round(float(np.median(times)), 3) if times else None
-        return {"matrix": self.matrix, "trained_echo_times": sorted(set(times)), "usual_echo_time": usual}
+        used = [self.parameters[index] for volumes in self.people for index in volumes]
+        times = [scan.echo_time for scan in used if scan.echo_time and scan.sequence != SPIN_ECHO]
+        return {
+            "matrix": self.matrix,
+            "trained_sequences": [name for name in SEQUENCES if any(scan.sequence in (name, None) for scan in used)],
+            "trained_echo_times": sorted(set(times)),
+            "usual_echo_time": round(float(np.median(times)), 3) if times else None,
+            "usual_field_strength": median_high(scan.field_strength or USUAL_FIELD_STRENGTH for scan in used),
+        }
 
     def record(self) -> TrainingRecord:
         return TrainingRecord.of(self.data, (note["fingerprint"] for note in self.store.notes))
@@ -81,16 +101,36 @@ class Slices:
             log.info("Leaving out %d of %d images, whose phase is too steep or too noisy.", unused, len(self.store))
         return list(people.values())
 
+    @cached_property
+    def parameters(self) -> list[ScanParameters]:
+        return [pair.parameters().completed(ScanParameters(self.sequence)) for pair in self.data]
+
+    @cached_property
+    def chances(self) -> np.ndarray | None:
+        """Of each of `people`; None where they are equal."""
+        if not self.shares:
+            return None
+        names = [self.data[volumes[0]].name for volumes in self.people]
+        folders = [next((part for part in name.parts if part in self.shares), "") for name in names]
+        if "" in folders:
+            raise MrsynthError(f"{names[folders.index('')]} is in none of the folders of shares. Give it a share.")
+        chances = np.array([self.shares[folder] / folders.count(folder) for folder in folders])
+        return chances / chances.sum()
+
     def draw(self, seed: int) -> Batch:
         """`magnitude`, `phase` and `weight` are (batch, 1, matrix, matrix)."""
         random = np.random.default_rng(seed)
-        slices = []
-        for index in random.integers(len(self.people), size=self.batch_size):
-            volume = self.store[self.people[index][random.integers(len(self.people[index]))]]
+        slices, conditions = [], []
+        for person in random.choice(len(self.people), self.batch_size, p=self.chances):
+            index = random.choice(self.people[person])
+            volume = self.store[index]
             slices.append(volume[random.integers(len(volume))])
+            either = ScanParameters(SEQUENCES[random.integers(len(SEQUENCES))])
+            conditions.append(condition(self.parameters[index].completed(either)))
         magnitude, phase, weight = torch.from_numpy(np.stack(slices)).float().split(1, 1)
-        noise = torch.tensor([noise_level(image, image > TISSUE) for image in magnitude])
-        return {"magnitude": magnitude, "phase": phase, "weight": weight, "noise": noise.view(-1, 1, 1, 1)}
+        noise = torch.tensor([_noise_of(*images) for images in zip(magnitude, phase, strict=True)]).view(-1, 1, 1, 1)
+        images = {"magnitude": magnitude, "phase": phase, "weight": weight}
+        return images | {"noise": noise, "conditions": torch.stack(conditions)}
 
     def _prepare(self, pair: Pair) -> tuple[Tensor, Notes]:
         magnitude, phase = pair.sources()
@@ -100,3 +140,11 @@ class Slices:
         typical_step = torch.where(tissue, wrap(steps(slices[:, 1:2])).abs(), torch.nan).flatten(1).nanmedian(1).values
         usable = (tissue.float().mean((1, 2, 3)) > 0.02) & (typical_step < MAX_STEP)
         return slices[usable].half(), {"fingerprint": scan.fingerprint}
+
+
+def _noise_of(magnitude: Tensor, phase: Tensor) -> float:
+    """Anatomy inflates the estimate from the magnitude and that from the phase, so the lower one is the better."""
+    tissue = magnitude > TISSUE
+    detail = wrap(phase.diff(dim=-1)).diff(dim=-1).diff(n=2, dim=-2) * magnitude[..., 1:-1, 1:-1]
+    of_phase = float(detail[tissue[..., 1:-1, 1:-1]].abs().median().nan_to_num()) / DETAIL_OF_NOISE
+    return min(noise_level(magnitude, tissue), max(of_phase, NOISE_FLOOR))

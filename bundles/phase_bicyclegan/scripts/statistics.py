@@ -9,10 +9,9 @@ from scipy.stats import wasserstein_distance
 from torch import Tensor
 
 from mrsynth.geometry import bounding_box
-from mrsynth.physics import steps, wrap
+from mrsynth.physics import TISSUE, steps, wrap
 
 from .losses import diversity
-from .preparation import TISSUE
 
 
 def interior(magnitude: Tensor) -> Tensor:

@@ -15,7 +15,7 @@ from mrsynth.progress import log
 from mrsynth.training.stage import Batch, Method, Stage, frozen, optimizers
 
 from .augmentation import augmented
-from .losses import diversity, kl_divergence, least_squares
+from .losses import diversity, kl_divergence, least_squares, steepness
 from .networks import Generator
 from .representations import Representation
 
@@ -42,6 +42,7 @@ class BicycleGan(Method):
         reconstruction_weight: float,
         latent_weight: float,
         kl_weight: float,
+        steepness_weight: float = 0.0,
     ) -> None:
         super().__init__()
         require_choice("optimizer", optimizer, ("muon", "adam"))
@@ -56,6 +57,7 @@ class BicycleGan(Method):
             "kl": kl_weight,
             "adversarial_random": adversarial_weight,
             "latent": latent_weight,
+            "steepness": steepness_weight,
             "discriminators": 1,
         }
         for name, weight in self.weights.items():
@@ -79,7 +81,7 @@ class BicycleGan(Method):
     def pictures(self, batch: Batch) -> Tensor:
         """The magnitude, its measured phase, and two random ones."""
         magnitude = batch["magnitude"]
-        drawn = self.generator.draw(magnitude, torch.randn(len(magnitude), 2, self.generator.latent).to(magnitude))
+        drawn = self._draw(magnitude, torch.randn(len(magnitude), 2, self.generator.latent).to(magnitude), batch)
         return torch.cat([magnitude, (torch.cat([batch["phase"], drawn], 1) / TURN + 0.5) % 1 * batch["weight"]], 1)
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
@@ -87,25 +89,30 @@ class BicycleGan(Method):
         if self.training and self.augmentation:
             batch = augmented(batch, self.augmentation)
         magnitude, phase, weight = batch.get("appearance", batch["magnitude"]), batch["phase"], batch["weight"]
-        real = self._view(phase, magnitude, weight)
-        mean, log_variance = self.encoder(real)
+        real, conditions = self._view(phase, magnitude, weight), batch["conditions"]
+        mean, log_variance = self.encoder(real, conditions)
         encoded_z, random_z = mean + torch.randn_like(mean) * (log_variance / 2).exp(), torch.randn_like(mean)
-        encoded, random = self.generator.draw(magnitude, torch.stack([encoded_z, random_z], 1)).split(1, 1)
+        encoded, random = self._draw(magnitude, torch.stack([encoded_z, random_z], 1), batch).split(1, 1)
         noise = phase_noise(batch["magnitude"], batch["noise"]) if self.representation.is_field else 0
         views = {"encoded": self._view(encoded + noise, magnitude, weight)}
         views["random"] = self._view(random + noise, magnitude, weight)
 
         terms = {"reconstruction": self.representation.distance(encoded, phase, weight)}
         terms["kl"] = kl_divergence(mean, log_variance)
+        terms["steepness"] = steepness(random + noise, phase, weight)
         with frozen(self.encoder):
-            terms["latent"] = F.l1_loss(self.encoder(views["random"])[0], random_z)
+            terms["latent"] = F.l1_loss(self.encoder(views["random"], conditions)[0], random_z)
         terms["discriminators"] = real.new_zeros(())
         for cycle, judge in self.discriminators.items():
             with frozen(judge):
-                terms[f"adversarial_{cycle}"] = least_squares(judge(views[cycle]), 1)
-            terms["discriminators"] += least_squares(judge(real), 1) + least_squares(judge(views[cycle].detach()), 0)
+                terms[f"adversarial_{cycle}"] = least_squares(judge(views[cycle], conditions), 1)
+            for view, label in ((real, 1), (views[cycle].detach(), 0)):
+                terms["discriminators"] += least_squares(judge(view, conditions), label)
         total = torch.stack([self.weights[name] * term for name, term in terms.items()]).sum()
         return {"loss": total, **terms, "diversity": diversity(encoded.detach(), random.detach(), weight)}
+
+    def _draw(self, magnitude: Tensor, codes: Tensor, batch: Batch) -> Tensor:
+        return self.generator.draw(magnitude, codes, batch["conditions"][:, None].expand(-1, codes.shape[1], -1))
 
     def _view(self, phase: Tensor, magnitude: Tensor, weight: Tensor) -> Tensor:
         return self.representation.view(phase, magnitude, weight).contiguous(memory_format=torch.channels_last)

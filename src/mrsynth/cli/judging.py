@@ -4,11 +4,23 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from typer import Option
+from typer import Argument, Option
 
 from .. import verbs
 from ..errors import MrsynthError
 from .options import Data, Device, Force, Model, Overwrite, Plane, Register, Seed, given
+from .scanner import (
+    CoilCount,
+    EchoTime,
+    FieldStrength,
+    InputNoise,
+    Maps,
+    MapsFrom,
+    NoiseCovariance,
+    SequenceName,
+    Snr,
+    numbers,
+)
 
 evaluate = typer.Typer(help="Score a model against acquired scans.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -63,6 +75,7 @@ def phase(
     out: Report,
     split: Split = None,
     seed: Seed = 0,
+    sequence: SequenceName = None,
     fid_weights: Annotated[Path | None, Option(metavar="FILE", help="InceptionV3's, in place of a download.")] = None,
     model: Model = None,
     force: Force = False,
@@ -72,5 +85,52 @@ def phase(
 ) -> None:
     """Compare a model's phase with measured phase."""
     settings = given(split=split, seed=seed, fid_weights=fid_weights, force=force, plane=plane, device=device)
-    verbs.evaluate_phase(data, out, model=model, overwrite=overwrite, **settings)
+    verbs.evaluate_phase(data, out, model=model, overwrite=overwrite, **settings, **given(sequence=sequence))
     print(f"The report is in {out.resolve() / 'report.html'}")
+
+
+@evaluate.command()
+def kspace(
+    measured: Annotated[Path, Argument(help="Fully sampled k-space: a .h5, .mrd, .cfl or .npy file, or a folder.")],
+    out: Report,
+    minutes: Annotated[float | None, Option(help="Train VarNets for about this long in all.")] = None,
+    steps: Annotated[int | None, Option(help="Or for this many steps each, which repeats exactly.")] = None,
+    train_on: Annotated[Path | None, Option(metavar="DATA", help="Their magnitudes. Default: MEASURED's.")] = None,
+    seeds: Annotated[int | None, Option(help="VarNets for each kind of phase. Default: 3.")] = None,
+    acceleration: Annotated[float | None, Option(help="Of their random masks. Default: 4.")] = None,
+    split: Annotated[
+        str | None, Option(help="What to test on. Default: test or val beside train, or else all.")
+    ] = None,
+    seed: Seed = 0,
+    sequence: SequenceName = None,
+    echo_time: EchoTime = None,
+    field_strength: FieldStrength = None,
+    coils: CoilCount = None,
+    snr: Snr = None,
+    noise_covariance: NoiseCovariance = None,
+    input_noise: InputNoise = None,
+    maps: Maps = None,
+    maps_from: MapsFrom = None,
+    model: Model = None,
+    force: Force = False,
+    device: Device = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Will this data train my reconstructor? Compare measured k-space with k-space made from its magnitude."""
+    settings = given(minutes=minutes, steps=steps, train_on=train_on, seeds=seeds, acceleration=acceleration)
+    settings |= given(split=split, seed=seed, sequence=sequence, echo_time=echo_time, field_strength=field_strength)
+    settings |= given(noise_covariance=noise_covariance, input_noise=input_noise, maps=maps, maps_from=maps_from)
+    settings |= numbers(coils=coils, snr=snr) | given(force=force, device=device, overwrite=overwrite)
+    result = verbs.evaluate_kspace(measured, out, model=model, **settings)
+    ratios = (f"{name} {ratio:.2f}" for name, ratio in result["ratios"].items() if ratio)
+    print(f"Synthetic over measured: {', '.join(ratios)}")
+    for row in result["varnet"]:
+        lead = f", {row['lead']:+.2f}{_spread(row['lead_sd'])} dB against zero phase" if "lead" in row else ""
+        print(f"Trained on {row['trained_on']}: {row['psnr']:.2f}{_spread(row['psnr_sd'])} dB{lead}")
+    if result["varnet"] and result["varnet_magnitudes"] == "tested":
+        print("Too few scans to hold any out: the VarNets learnt from the tested magnitudes. --train-on gives others.")
+    print(f"The report is in {out.resolve() / 'report.html'}")
+
+
+def _spread(deviation: float | None) -> str:
+    return "" if deviation is None else f" ± {deviation:.2f}"

@@ -8,9 +8,20 @@ from typer import Argument, Option
 from .. import verbs
 from ..errors import MrsynthError
 from .options import Device, Force, Model, Overwrite, Plane, Register, Seed, given, pairs
+from .scanner import (
+    CoilCount,
+    EchoTime,
+    FieldStrength,
+    InputNoise,
+    Maps,
+    MapsFrom,
+    NoiseCovariance,
+    SequenceName,
+    Snr,
+    numbers,
+)
 
 Magnitude = Annotated[Path, Argument(help="A magnitude volume or DICOM folder, or a data set of them.")]
-EchoTime = Annotated[float | None, Option(metavar="MS", help="Scale the field to this echo time.")]
 Format = Annotated[str, Option(help="nifti; or dicom, for a new series in the study of a DICOM input.")]
 Precision = Annotated[str | None, Option(help="float32 or bfloat16. Default: bfloat16 where the hardware has it.")]
 
@@ -63,7 +74,9 @@ def phase(
     seed: Seed = 0,
     like: Annotated[Path | None, Option(metavar="PHASE", help="Measured phase, for the encoded sample.")] = None,
     format: Format = "nifti",
+    sequence: SequenceName = None,
     echo_time: EchoTime = None,
+    field_strength: FieldStrength = None,
     model: Model = None,
     force: Force = False,
     plane: Plane = None,
@@ -73,22 +86,31 @@ def phase(
 ) -> None:
     """Draw plausible phases for a magnitude image, in radians and on its grid."""
     settings = given(echo_time=echo_time, plane=plane, device=device, precision=precision, overwrite=overwrite)
-    settings |= given(format=format, force=force)
+    settings |= given(format=format, force=force, sequence=sequence, field_strength=field_strength)
     _print_paths(verbs.sample_phase(magnitude, samples, seed=seed, like=like, out=out, model=model, **settings))
 
 
 def kspace(
     magnitude: Magnitude,
     out: Annotated[Path, Option(metavar="DIR", help="Where to write one file for each sample.")],
-    coils: Annotated[int | None, Option(help="How many coils to simulate. Default: 8.")] = None,
+    coils: CoilCount = None,
     samples: Annotated[int, Option(help="Acquisitions of each scan, each with its own phase, maps and noise.")] = 4,
     seed: Seed = 0,
-    snr: Annotated[float | None, Option(help="Mean tissue signal over noise; inf for none. Default: 40.")] = None,
+    snr: Snr = None,
+    noise_covariance: NoiseCovariance = None,
+    input_noise: InputNoise = None,
     format: Annotated[str, Option(help="fastmri, ismrmrd or bart.")] = "fastmri",
-    maps: Annotated[Path | None, Option(metavar="FILE", help="Coil maps: BART, .npy or SKM-TEA.")] = None,
-    maps_from: Annotated[Path | None, Option(metavar="FILE", help="Measured k-space, for maps by ESPIRiT.")] = None,
+    maps: Maps = None,
+    maps_from: MapsFrom = None,
+    matrix: Annotated[
+        str | None, Option(metavar="N[,N]", help="Shrink or pad to this readout and phase encoding.")
+    ] = None,
+    readout_oversampling: Annotated[float | None, Option(help="Such as 2, as in fastMRI. Default: 1.")] = None,
+    partial_fourier: Annotated[float | None, Option(help="The share of lines that is acquired. Default: 1.")] = None,
     phase_encode: Annotated[str | None, Option(help="lr, ap or si. Default: lr, or ap in sagittal slices.")] = None,
+    sequence: SequenceName = None,
     echo_time: EchoTime = None,
+    field_strength: FieldStrength = None,
     model: Model = None,
     force: Force = False,
     plane: Plane = None,
@@ -97,7 +119,10 @@ def kspace(
     overwrite: Overwrite = False,
 ) -> None:
     """Turn magnitude images into multi-coil k-space that trains a reconstructor."""
-    settings = given(coils=coils, snr=snr, format=format, maps=maps, maps_from=maps_from, phase_encode=phase_encode)
+    settings = numbers(coils=coils, snr=snr, matrix=matrix)
+    settings |= given(format=format, maps=maps, maps_from=maps_from, phase_encode=phase_encode)
+    settings |= given(noise_covariance=noise_covariance, input_noise=input_noise, partial_fourier=partial_fourier)
+    settings |= given(readout_oversampling=readout_oversampling, sequence=sequence, field_strength=field_strength)
     settings |= given(echo_time=echo_time, plane=plane, device=device, precision=precision, overwrite=overwrite)
     for path in verbs.simulate_kspace(magnitude, samples, seed=seed, out=out, model=model, force=force, **settings):
         print(path)
