@@ -96,8 +96,9 @@ def test_phase_on_another_grid_is_refused(head):
         sample_phase(head["t1"], like=nib.Nifti1Image(smooth_phase(head["t1"].shape), np.eye(4)))
 
 
-def test_the_field_is_linear_in_echo_time(head):
-    early, middle, late = (voxels(sample_phase(head["t1"], 1, echo_time=time)[0]) for time in (2, 4, 6))
+def test_the_field_is_linear_in_echo_time_where_fat_is_in_phase(head):
+    period = 1000 / (3.4 * 42.577 * 3)
+    early, middle, late = (voxels(sample_phase(head["t1"], 1, echo_time=n * period)[0]) for n in (1, 2, 3))
     assert np.abs(wrap(early + late - 2 * middle)).max() < 1e-3
     assert spread(early, late, tissue(head["t1"])) > 0.3
     with pytest.raises(MrsynthError, match="in ms"):

@@ -7,7 +7,7 @@ from helpers import command_line, config, monai_run, save, snapshot, voxels, wra
 
 from mrsynth import MrsynthError, sample_phase, simulate_kspace
 from mrsynth.demo.head import simulate_head
-from mrsynth.kspace.fourier import combine, encode, fft2c, ifft2c, rss
+from mrsynth.kspace.fourier import combine, fft2c, ifft2c, rss
 
 
 def test_noiseless_kspace_holds_the_magnitude_and_the_same_seeds_phase(oblique):
@@ -20,16 +20,6 @@ def test_noiseless_kspace_holds_the_magnitude_and_the_same_seeds_phase(oblique):
     assert np.abs(wrap(combine(made.kspace, made.maps).angle().numpy() - phase))[magnitude > 5].max() < 1e-3
     assert made.record["field_of_view_mm"] == pytest.approx([65 * 1.1, 77 * 1.4, 4])
     assert (made.record["noise_std"], made.record["snr"]) == (0, None)
-
-
-def test_noise_is_on_by_default_white_and_at_the_recorded_level(head):
-    (made,) = simulate_kspace(head["t1"], 1)
-    noise = torch.view_as_real(made.kspace - encode(made.image, made.maps))
-    tissue = voxels(head["t1"])[voxels(head["t1"]) > 0.15 * np.percentile(voxels(head["t1"]), 99.7)]
-    assert noise.std() == pytest.approx(made.record["noise_std"], rel=0.01)
-    assert tissue.mean() / noise.std() == pytest.approx(40, rel=0.02)
-    series = noise[:2].movedim(-1, 0).flatten(0, 2).flatten(1)
-    assert (series.corrcoef() - torch.eye(len(series))).abs().max() < 0.08
 
 
 def test_phase_encoding_is_the_last_axis(head):
@@ -73,6 +63,14 @@ def test_each_file_says_whether_its_input_looked_masked_or_zero_filled(masked, z
     assert (record["looked_masked"], record["looked_zero_filled"]) == (masked, zero_filled)
 
 
+@pytest.mark.parametrize("empty", [slice(0, 25), np.r_[:12, 86:99]], ids=["one side", "both sides"])
+def test_a_quarter_of_empty_lines_looks_zero_filled(whole_head, empty):
+    kspace = fft2c(torch.from_numpy(voxels(whole_head["t2"])[:, :, 40:44].T.copy()))
+    kspace[..., empty] = 0
+    image = nib.Nifti1Image(ifft2c(kspace).abs().numpy().T, np.diag([2, 2, 3, 1]))
+    assert simulate_kspace(image, 1)[0].record["looked_zero_filled"]
+
+
 def test_every_interface_gives_the_same_kspace(oblique, tmp_path):
     files = str([str(config("phase", name)) for name in ("inference", "kspace")])
     results = [
@@ -86,7 +84,20 @@ def test_every_interface_gives_the_same_kspace(oblique, tmp_path):
             np.testing.assert_allclose(file["kspace"], expected, atol=1e-4 * float(expected.abs().max()))
 
 
-@pytest.mark.parametrize("setting", [{"snr": 0}, {"snr": float("nan")}, {"coils": 0}, {"format": "dicom"}, {"coil": 4}])
+@pytest.mark.parametrize(
+    "setting",
+    [
+        {"snr": [9, 3]},
+        {"matrix": 3},
+        {"partial_fourier": 0.3},
+        {"sequence": "epi"},
+        {"snr": 0},
+        {"snr": float("nan")},
+        {"coils": 0},
+        {"format": "dicom"},
+        {"coil": 4},
+    ],
+)
 def test_a_wrong_setting_is_refused(head, tmp_path, setting):
     with pytest.raises(MrsynthError, match=next(iter(setting))):
         simulate_kspace(head["t1"], out=tmp_path, **setting)

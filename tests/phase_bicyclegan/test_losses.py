@@ -6,6 +6,7 @@ from torch.distributions import Normal, kl_divergence
 
 from mrsynth.physics import wrap
 from phase_bicyclegan.scripts import losses
+from phase_bicyclegan.scripts.losses import steepness
 from phase_bicyclegan.scripts.representations import Angle, Grey
 
 FIELD = (torch.linspace(0, 4, 24)[:, None] * torch.linspace(-3, 3, 20))[None, None]
@@ -43,3 +44,9 @@ def test_a_whole_turn_in_the_field_is_an_error():
 
 def test_grey_phase_is_l1_on_the_unit_range():
     assert Grey().distance(ONES * math.pi, -ONES * math.pi, ONES).item() == pytest.approx(2)
+
+
+def test_steepness_is_the_decades_between_two_ramps():
+    ramp, weight = torch.arange(32.0).expand(2, 1, 32, 32), torch.zeros(2, 1, 32, 32)
+    weight[..., 4:-4, 4:-4] = 1
+    assert steepness(0.2 * ramp, (2 * ramp) % (2 * torch.pi), weight).item() == pytest.approx(1, abs=0.01)

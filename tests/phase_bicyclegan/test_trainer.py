@@ -8,7 +8,9 @@ from monai.bundle import ConfigWorkflow
 import mrsynth
 from mrsynth.training.stage import Method
 from phase_bicyclegan.scripts.networks import FieldGenerator
+from phase_bicyclegan.scripts.pairs import find_pairs
 from phase_bicyclegan.scripts.reference import ReferenceGenerator
+from phase_bicyclegan.scripts.slices import Slices
 
 NARROW_REFERENCE = {f"{network}_def#width": 4 for network in ("network", "encoder", "discriminator")}
 UPDATED = {
@@ -16,6 +18,7 @@ UPDATED = {
     "reconstruction": {"generator", "encoder"},
     "kl": {"encoder"},
     "adversarial_random": {"generator"},
+    "steepness": {"generator"},
     "latent": {"generator"},
     "discriminators": {"discriminators"},
 }
@@ -49,7 +52,7 @@ def test_the_latent_size_is_a_setting_that_the_run_keeps(data, head, tmp_path, l
 
 def test_training_says_when_z_has_no_effect(data, tmp_path, monkeypatch, caplog):
     draw = FieldGenerator.draw
-    monkeypatch.setattr(FieldGenerator, "draw", lambda self, magnitude, codes: draw(self, magnitude, 0 * codes))
+    monkeypatch.setattr(FieldGenerator, "draw", lambda self, magnitude, z, given: draw(self, magnitude, 0 * z, given))
     mrsynth.train("phase", data["phase"], tmp_path, **QUICK["phase"] | {"epochs": 1})
     assert caplog.text.count("z has almost no effect") == 1
 
@@ -67,3 +70,17 @@ def test_the_reference_networks_train_and_sample(data, oblique, tmp_path):
 def test_the_reference_generator_has_its_published_size():
     with torch.device("meta"):
         assert 54e6 < sum(weight.numel() for weight in ReferenceGenerator(8).parameters()) < 55e6
+
+
+def test_a_model_draws_only_the_sequences_that_it_learnt(runs, head):
+    records = [provenance(image) for image in mrsynth.sample_phase(head["t1"], 2, model=runs["phase"])]
+    assert {(record["sequence"], record["sequence_from"]) for record in records} == {("gradient-echo", "model")}
+    with pytest.raises(mrsynth.MrsynthError, match="never learnt a spin-echo"):
+        mrsynth.sample_phase(head["t1"], 1, model=runs["phase"], sequence="spin-echo")
+
+
+def test_shares_weight_the_people_of_each_folder(data, tmp_path):
+    pairs = find_pairs(data["phase"])
+    assert Slices(pairs, 64, None, tmp_path, 1, shares={"train": 1, "val": 3}).chances.tolist() == [0.125, 0.125, 0.75]
+    with pytest.raises(mrsynth.MrsynthError, match="in none of the folders"):
+        Slices(pairs, 64, None, tmp_path, 1, shares={"train": 1}).draw(0)

@@ -7,21 +7,34 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from mrsynth.physics import TURN, noise_level, phase_noise
+from mrsynth.formats.parameters import ScanParameters
+from mrsynth.physics import TISSUE, TURN, noise_level, phase_noise
 from mrsynth.verbs import bundle_result
 from phase_bicyclegan.scripts.networks import shim_basis
-from phase_bicyclegan.scripts.preparation import TISSUE
-
-Phase = Callable[[Tensor, Tensor, torch.Generator], Tensor]
-"""Takes the magnitude, the measured phase and a random stream."""
 
 
-def measured(magnitude: Tensor, phase: Tensor, generator: torch.Generator) -> Tensor:
-    return phase
+@dataclass(frozen=True)
+class Scanned:
+    """A slice as it was measured."""
+
+    magnitude: Tensor
+    phase: Tensor
+    parameters: ScanParameters
+
+    @property
+    def noise(self) -> float:
+        return noise_level(self.magnitude, self.magnitude > TISSUE)
 
 
-def zero(magnitude: Tensor, phase: Tensor, generator: torch.Generator) -> Tensor:
-    return torch.zeros_like(magnitude)
+Phase = Callable[[Scanned, torch.Generator], Tensor]
+
+
+def measured(scanned: Scanned, generator: torch.Generator) -> Tensor:
+    return scanned.phase
+
+
+def zero(scanned: Scanned, generator: torch.Generator) -> Tensor:
+    return torch.zeros_like(scanned.magnitude)
 
 
 @dataclass(frozen=True)
@@ -30,10 +43,10 @@ class Polynomial:
 
     strength: float
 
-    def __call__(self, magnitude: Tensor, phase: Tensor, generator: torch.Generator) -> Tensor:
-        basis = shim_basis(magnitude[None, None], degree=5)
+    def __call__(self, scanned: Scanned, generator: torch.Generator) -> Tensor:
+        basis = shim_basis(scanned.magnitude[None, None], degree=5)
         field = self.strength * torch.tensordot(torch.randn(len(basis), generator=generator), basis, 1)
-        noise = phase_noise(magnitude, noise_level(magnitude, magnitude > TISSUE), generator)
+        noise = phase_noise(scanned.magnitude, scanned.noise, generator)
         return field + TURN * torch.rand((), generator=generator) + noise
 
 
@@ -43,5 +56,6 @@ class ModelPhase:
     def __init__(self, run: Path | None) -> None:
         self.draw = bundle_result("phase", run, ["kspace"], "slice_phase", device="cpu")
 
-    def __call__(self, magnitude: Tensor, phase: Tensor, generator: torch.Generator) -> Tensor:
-        return self.draw(magnitude, (self.draw.matrix,) * 2, noise_level(magnitude, magnitude > TISSUE), generator)
+    def __call__(self, scanned: Scanned, generator: torch.Generator) -> Tensor:
+        size, turn = (self.draw.matrix,) * 2, generator.initial_seed()
+        return self.draw(scanned.magnitude, size, scanned.noise, generator, scanned.parameters, turn)[0]

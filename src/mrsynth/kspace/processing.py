@@ -50,4 +50,4 @@ def spectral_step(magnitude: Tensor, tissue: Tensor) -> float:
     # Anatomy falls steadily. A step falls faster than the spectrum does before it.
     steps = falls[BANDS // 3 :] - falls[BANDS // 3 - 2 : -2].clamp(min=0)
     chance = 2 * math.sqrt(2 * BANDS / float(window.sum()))
-    return float(steps.max()) / max(0.4, 4 * chance)
+    return float(steps.max()) / max(0.6, 6 * chance)

@@ -55,7 +55,10 @@ def test_echoes_magnitude_and_phase_come_apart_and_the_candidates_are_listed(sca
     first, second = re.findall(r"\n  (\S+) \(", str(refusal.value))
     assert_same(first, scans["t1"])
     assert_same(second, scans["t2"])
-    pairs = [(pair.scans["magnitude"].name, pair.scans["phase"].name, pair.echo_time()) for pair in find_pairs(mixed)]
+    pairs = [
+        (pair.scans["magnitude"].name, pair.scans["phase"].name, pair.parameters().echo_time)
+        for pair in find_pairs(mixed)
+    ]
     assert pairs == [("series1_e1", "series1_e1_ph", 5), ("series1_e2", "series1_e2_ph", 10)]
     with pytest.raises(MrsynthError, match="looks like phase"):
         mrsynth.sample_phase(mixed / "series1_e1_ph")

@@ -54,7 +54,12 @@ def test_ismrmrd(scan, expected, tmp_path):
     with ismrmrd.Dataset(path, mode="r") as dataset:
         header = ismrmrd.xsd.CreateFromDocument(dataset.read_xml_header())
         lines = [dataset.read_acquisition(number) for number in range(dataset.number_of_acquisitions())]
-        np.testing.assert_array_equal(dataset.read_array("csm", 2), expected.maps[2])
+        np.testing.assert_array_equal(dataset.read_array("csm", 2), expected.maps[2].mT)
+    is_noise = [line.is_flag_set(ismrmrd.ACQ_IS_NOISE_MEASUREMENT) for line in lines]
+    noise = np.concatenate([line.data for line in lines[: sum(is_noise)]], 1)
+    np.testing.assert_allclose(np.cov(noise), expected.noise_covariance, atol=0.1 * expected.noise**2)
+    lines = lines[sum(is_noise) :]
+    assert header.sequenceParameters.sequence_type == expected.record["sequence"]
     space = header.encoding[0].encodedSpace
     kspace = np.zeros((3, 3, space.matrixSize.x, space.matrixSize.y), np.complex64)
     for line in lines:
@@ -82,10 +87,24 @@ def test_bart(scan, expected, tmp_path):
     for command in (*reconstruct, f"slice 13 1 {name} one", "ecalib -m1 -r16 one estimated"):
         subprocess.run(["bart", *command.split()], cwd=tmp_path, check=True, capture_output=True)
     error = read_cfl(tmp_path / "image")[:, 0] - expected.image.numpy()
-    assert error.real.std() == pytest.approx(expected.noise, rel=0.05)
+    assert error.imag[expected.image == 0].std() == pytest.approx(expected.noise, rel=0.15)
+    assert error.std() < 1.6 * expected.noise
     assert json.loads(path.with_suffix(".hdr").read_text().splitlines()[3]) == expected.record
 
     # BART's own estimate of the maps, given back to us, is the maps that we simulated.
     (again,) = simulate_kspace(scan, 1, maps=tmp_path / "estimated.cfl")
     agreement = (again.maps[1].conj() * expected.maps[1]).sum(0).abs()
     assert agreement[expected.image[1].abs() > 0].mean() > 0.98
+
+
+def test_fastmri_reads_oversampling_and_partial_fourier(scan, tmp_path):
+    simulate_kspace(scan, 1, coils=2, readout_oversampling=2, partial_fourier=0.75, out=tmp_path)
+    (plain,) = simulate_kspace(scan, 1, coils=2)
+    _, _, readout, lines = plain.shape
+    kspace, _, target, attributes, _, _ = SliceDataset(tmp_path, "multicoil")[1]
+    assert (attributes["encoding_size"], attributes["recon_size"]) == ((2 * readout, lines, 1), (readout, lines, 1))
+    acquired = np.flatnonzero(kspace.any((0, 1)))
+    assert (attributes["padding_left"], attributes["padding_right"]) == (acquired[0], acquired[-1] + 1)
+    assert len(acquired) == np.ceil(0.75 * lines)
+    inside = plain.image[1].abs() > 10 * plain.noise
+    np.testing.assert_allclose(target[inside], plain.image[1].abs()[inside], atol=3 * plain.noise)

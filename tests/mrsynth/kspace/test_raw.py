@@ -4,6 +4,7 @@ import json
 import tracemalloc
 
 import h5py
+import ismrmrd
 import numpy as np
 import pytest
 import torch
@@ -11,6 +12,7 @@ from helpers import QUICK, voxels, wrap
 
 import mrsynth
 from mrsynth.kspace.fourier import encode, fft2c, ifft2c
+from mrsynth.kspace.opening import open_raw
 from mrsynth.kspace.raw import RawPart
 from phase_bicyclegan.scripts.pairs import find_pairs
 
@@ -94,3 +96,43 @@ def test_undersampled_kspace_is_refused(truth, tmp_path):
     write_oversampled_fastmri(tmp_path / "file1.h5", truth, mask=np.arange(truth.shape[3]) % 4 == 0)
     with pytest.raises(mrsynth.MrsynthError, match=r"file1\.h5 is undersampled"):
         mrsynth.train("phase", tmp_path, tmp_path / "run")
+
+
+@pytest.mark.parametrize("format", ["fastmri", "ismrmrd", "bart"])
+def test_whatever_is_written_is_read(head, tmp_path, format):
+    settings = {"coils": 3, "snr": "inf", "echo_time": 7, "field_strength": 1.5, "readout_oversampling": 2}
+    (truth,) = mrsynth.simulate_kspace(head["t1"], 1, **settings | {"readout_oversampling": 1})
+    mrsynth.simulate_kspace(head["t1"], 1, format=format, out=tmp_path, **settings)
+    (pair,) = find_pairs(tmp_path)
+    np.testing.assert_allclose(as_complex(pair.raw), truth.image, atol=0.01)
+    assert pair.raw.pixel == pytest.approx((3, 3))
+    assert vars(pair.parameters()) == {"sequence": "gradient-echo", "echo_time": 7, "field_strength": 1.5}
+    assert "made by mrsynth" in pair.label
+
+
+def test_training_and_evaluation_read_arrays_and_skip_other_ones(truth, tmp_path):
+    for name, array in {"kspace": truth.kspace, "kspace_maps": truth.maps, "labels": truth.image.abs()}.items():
+        np.save(tmp_path / f"{name}.npy", array.numpy())
+    assert [str(pair.name) for pair in find_pairs(tmp_path)] == ["kspace.npy"]
+    run = mrsynth.train("phase", tmp_path, tmp_path / "run", **QUICK["phase"] | {"epochs": 1})
+    assert mrsynth.evaluate_phase(tmp_path / "kspace.npy", tmp_path, model=run, fid=False)["step_measured"] > 0
+    np.save(tmp_path / "kspace.npy", truth.kspace.numpy() * (np.arange(truth.shape[3]) % 2 == 0))
+    with pytest.raises(mrsynth.MrsynthError, match="is undersampled"):
+        RawPart.all_of(tmp_path / "kspace.npy")[0].read()
+
+
+def test_ismrmrd_averages_are_averaged_and_other_readouts_left_out(tmp_path):
+    kspace = torch.randn(2, 12, 8, dtype=torch.cfloat).numpy()
+    sizes = "<matrixSize><x>12</x><y>8</y><z>1</z></matrixSize>"
+    limits = "<kspace_encoding_step_1><center>2</center></kspace_encoding_step_1>"
+    with ismrmrd.Dataset(tmp_path / "scan.h5") as dataset:
+        dataset.write_xml_header(f"<h><encodedSpace>{sizes}</encodedSpace>{limits}</h>")
+        for gain, flag in [(0.5, None), (1.5, None), (9, ismrmrd.ACQ_IS_NAVIGATION_DATA)]:
+            for line in range(2, 8):  # partial Fourier, and an asymmetric echo
+                acquisition = ismrmrd.Acquisition.from_array(gain * kspace[:, 3:, line], center_sample=3)
+                acquisition.idx.kspace_encode_step_1 = line - 2
+                if flag:
+                    acquisition.set_flag(flag)
+                dataset.append_acquisition(acquisition)
+    kspace[:, :3], kspace[..., :2] = 0, 0
+    np.testing.assert_allclose(open_raw(tmp_path / "scan.h5").full_kspace(0), kspace, atol=1e-6)

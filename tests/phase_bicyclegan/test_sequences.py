@@ -1,0 +1,68 @@
+import json
+
+import numpy as np
+import pytest
+from helpers import provenance, save, save_dicom, voxels, wrap
+from scipy.ndimage import binary_erosion, laplace
+
+from mrsynth import MrsynthError, sample_phase
+from mrsynth.formats.parameters import sequence_in
+
+SPIN, GRADIENT = "spin-echo", "gradient-echo"
+
+
+def drawn_for(scan, samples=2, **settings):
+    keys = "sequence", "sequence_from", "echo_time_ms", "field_strength_t"
+    return {tuple(map(provenance(image).get, keys)) for image in sample_phase(scan, samples, **settings)}
+
+
+@pytest.mark.parametrize(
+    ("text", "sequence"),
+    [
+        *((text, SPIN) for text in ("SE", "SE\\IR", "SE_IR", "*tse2d1_15", "*spcir_278ns", "TurboSpinEcho", "3D FSE")),
+        *((text, GRADIENT) for text in ("GR", "GR_IR", "*tfl3d1_16ns", "*epfid2d1_64", "Flash", "GRADIENT", "MEGRE")),
+        *((text, None) for text in ("RM", "EP", "SE\\GR", "series", "T1w", None)),
+    ],
+)
+def test_what_scanners_call_their_sequences(text, sequence):
+    assert sequence_in(text) == sequence
+
+
+def test_where_nothing_tells_the_samples_cover_both(head):
+    assert {drawn[:2] for drawn in drawn_for(head["t1"])} == {(SPIN, "drawn"), (GRADIENT, "drawn")}
+    assert {min(drawn_for(head["t1"], 1, seed=seed))[0] for seed in range(6)} == {SPIN, GRADIENT}
+
+
+def test_dicom_tells_and_settings_come_first(head, tmp_path):
+    scan = save_dicom(tmp_path, head["t2"], ScanningSequence="SE", EchoTime=40, MagneticFieldStrength=1.5)
+    assert drawn_for(scan) == {(SPIN, "header", 40, 1.5)}
+    assert drawn_for(scan, sequence=GRADIENT, echo_time=9) == {(GRADIENT, "setting", 9, 1.5)}
+    assert min(drawn_for(scan, sequence=GRADIENT))[2] < 10
+
+
+def test_sidecars_tell_with_bids_inheritance(head, tmp_path):
+    scan = save(tmp_path / "sub-1/anat/sub-1_run-2_T1w.nii", voxels(head["t1"]), head["t1"].affine)
+    sidecars = {
+        "dataset_description": {},
+        "T1w": {"ScanningSequence": "GR\\IR", "MagneticFieldStrength": 7, "EchoTime": 0.009},
+        "run-1_T1w": {"MagneticFieldStrength": 1.5},
+        "sub-1/anat/sub-1_run-2_T1w": {"EchoTime": 0.003},
+    }
+    for name, content in sidecars.items():
+        (tmp_path / f"{name}.json").write_text(json.dumps(content))
+    assert drawn_for(scan) == {(GRADIENT, "header", 3, 7)}
+    (tmp_path / "T1w.json").write_text("[")
+    with pytest.raises(MrsynthError, match=r"T1w\.json is not a BIDS sidecar"):
+        drawn_for(scan)
+
+
+def test_a_spin_echo_is_smoother_than_a_gradient_echo_whatever_its_echo_time(whole_head):
+    scan = whole_head["t2"].slicer[:, :, 30:36]
+    inside = binary_erosion(voxels(scan) > 0.15 * voxels(scan).max())
+
+    def curvature(**settings):
+        phases = [voxels(image) for image in sample_phase(scan, 4, **settings)]
+        return np.mean([np.abs(laplace(wrap(np.diff(phase, axis=0, append=0)), axes=[0]))[inside] for phase in phases])
+
+    assert curvature(sequence=SPIN, echo_time=10) == curvature(sequence=SPIN, echo_time=100)
+    assert curvature(sequence=SPIN) < 0.8 * curvature(sequence=GRADIENT, echo_time=15)
