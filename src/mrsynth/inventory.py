@@ -8,6 +8,7 @@ from .errors import MrsynthError
 from .files import walk
 from .formats.dicom import Series, series_in
 from .formats.dicom_files import is_dicom
+from .kspace.opening import is_raw
 from .names import LABELS, VOLUME_SUFFIX, split_name, stem
 from .volumes import is_synthetic
 
@@ -32,7 +33,7 @@ class Inventory:
         found = cls(Path(str(data)))
         for folder, files in walk(found.root):
             for path in files:
-                if path.suffix.lower() == ".h5":
+                if is_raw(path):
                     found.raw.append(path)
                 elif VOLUME_SUFFIX.search(path.name) and split_name(stem(path))[1] in LABELS:
                     found.labels.append(path)

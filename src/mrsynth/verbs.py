@@ -246,16 +246,28 @@ def pack(
 
 
 def export(
-    model: Location, out: Location, *, formats: Sequence[str] = ("pt2", "onnx"), overwrite: bool = False
+    model: Location,
+    out: Location,
+    *,
+    formats: Sequence[str] = ("pt2", "onnx"),
+    sequence: str | None = None,
+    overwrite: bool = False,
 ) -> list[Path]:
-    """Write the network of a run, or of the shipped "contrast" or "phase", as `model.pt2` and `model.onnx`."""
+    """Write the network of a run, or of the shipped "contrast" or "phase", as `model.pt2` and `model.onnx`.
+
+    A phase network is fixed to one `sequence`, by default a gradient echo, at its usual echo time and field strength.
+    """
     from . import exporting
     from .configs import read_config
 
     root = model_folder(model)
     metadata = read_config(root, "metadata.json")
     kind = "phase" if metadata.get("name") == BUNDLES["phase"] else "contrast"
+    if sequence is not None and kind != "phase":
+        raise MrsynthError("Only a phase model has a sequence. Leave it out.")
     network = bundle_result(kind, root, [], "network", device="cpu")
+    if kind == "phase":
+        network.default_condition = bundle_result(kind, root, [], "sampler", sequence=sequence).usual_condition()
     with unwrapped_errors():
         channels = metadata["network_data_format"]["inputs"]["image"]["num_channels"]
         return exporting.export(network, channels, Path(out), formats, overwrite)

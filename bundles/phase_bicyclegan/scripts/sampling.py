@@ -80,6 +80,10 @@ class Sampler:
         """What the samples of a scan take turns among."""
         return self.chooser.choices(stated) if self.chooser else [Choice(ScanParameters(None, self.echo_time), "model")]
 
+    def usual_condition(self) -> Tensor:
+        """For a scan that states nothing. Of both sequences, it is the gradient echo's."""
+        return condition(self.choices(ScanParameters())[-1].parameters)
+
     def record(self, job: Job, key: int | str) -> dict[str, Any]:
         return self.provenance | job["choices"][key].record
 

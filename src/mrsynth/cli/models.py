@@ -63,12 +63,13 @@ def export(
     model: Finished,
     out: Folder,
     format: Annotated[list[str] | None, Option(help="pt2 or onnx. Default: both.")] = None,
+    sequence: Annotated[str | None, Option(help="Of a phase model. Default: gradient-echo.")] = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Write a model's network as torch.export's .pt2 and as ONNX."""
     atexit.unregister(gc.freeze)  # Triton, which torch.export loads, would report the frozen objects as leaks.
     logging.getLogger("torch.onnx._internal.exporter._registration").disabled = True  # It misses torchvision.
-    print(*verbs.export(model, out, overwrite=overwrite, **given(formats=format or None)), sep="\n")
+    print(*verbs.export(model, out, overwrite=overwrite, **given(formats=format or None, sequence=sequence)), sep="\n")
 
 
 def serve(

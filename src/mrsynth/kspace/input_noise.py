@@ -47,8 +47,8 @@ class InputNoise:
         detail = _blocks(magnitude.diff(n=2, dim=1).diff(n=2, dim=2)).square().mean(-1).sqrt() / 6
         air = _air(values)
         floor = float(values[air].square().mean().sqrt()) if air.any() else 0.0
-        tissue = values.amin(-1) > max(TISSUE, 1.5 * floor)
-        in_tissue = fine_detail(magnitude, magnitude > TISSUE)
+        least = max(TISSUE, 2 * floor)
+        tissue, in_tissue = values.amin(-1) > least, fine_detail(magnitude, magnitude > least)
         if tissue.sum() >= 10:
             in_tissue = min(in_tissue, float(detail[tissue].quantile(FLATTEST)) / FLATTEST_OF_NOISE)
         if air.any():

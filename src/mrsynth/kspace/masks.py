@@ -1,5 +1,6 @@
 """Which samples an accelerated scan acquires."""
 
+import math
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
@@ -13,8 +14,6 @@ from .fourier import centred
 
 LINE_MASKS, PLANE_MASKS = ("random", "equispaced"), ("random-2d", "poisson")
 MASKS = LINE_MASKS + PLANE_MASKS
-POISSON_PATTERNS = 32
-"""Of each size and acceleration. SigPy searches for each one, so they are kept and drawn from."""
 
 
 class Undersampling:
@@ -84,26 +83,42 @@ def sampling_mask(
         spacing = max(1, round(len(outer) / wanted))
         mask[0, int(torch.randint(spacing, (), generator=generator)) :: spacing] = True
     elif kind == "poisson" and acceleration > 1:
-        mask |= _poisson_disc(
-            shape, acceleration, centre, int(torch.randint(POISSON_PATTERNS, (), generator=generator))
-        )
+        seed = int(torch.randint(2**31, (), generator=generator))
+        mask |= _poisson_disc(shape, centre, _poisson_slope(shape, centre, acceleration), seed)
     else:
         mask.view(-1)[outer[torch.randperm(len(outer), generator=generator)[:wanted]]] = True
     return mask[0] if kind in LINE_MASKS else mask
 
 
-@lru_cache(maxsize=8 * POISSON_PATTERNS)
-def _poisson_disc(shape: tuple[int, ...], acceleration: float, centre: tuple[int, ...], seed: int) -> Tensor:
+@lru_cache(maxsize=256)
+def _poisson_slope(shape: tuple[int, ...], centre: tuple[int, ...], acceleration: float) -> float:
+    """How fast the discs must grow from the centre outwards, by bisection.
+
+    SigPy's `poisson` would search anew for each mask, and never ends where it cannot reach the acceleration.
+    """
+    low, high = math.log(0.1), math.log(max(shape))
+    for attempt in range(10):
+        slope = math.exp((low + high) / 2)
+        reached = 1 / float(_poisson_disc(shape, centre, slope, attempt).float().mean())
+        low, high = (math.log(slope), high) if reached < acceleration else (low, math.log(slope))
+    if abs(reached / acceleration - 1) > 0.15:
+        raise MrsynthError(
+            f"No Poisson-disc mask of {shape} has an acceleration of {acceleration:g}; the nearest has {reached:.1f}. "
+            "Change it or the centre fraction, or use random-2d."
+        )
+    return slope
+
+
+def _poisson_disc(shape: tuple[int, ...], centre: tuple[int, ...], slope: float, seed: int) -> Tensor:
+    """SigPy's sampler, with discs whose radius grows linearly beyond the centre."""
     try:
-        from sigpy.mri import poisson
+        from sigpy.mri.samp import _poisson
     except ImportError as error:
         raise MrsynthError(
             'Poisson-disc masks need SigPy. In the project\'s folder, run: pip install ".[espirit]"'
         ) from error
-    # SigPy's search never ends if it cannot reach the acceleration, as with too few samples outside the centre.
-    if acceleration < 2 or np.prod(shape) / acceleration < max(2 * np.prod(centre), 100):
-        raise MrsynthError(
-            f"No Poisson-disc mask of {shape} has an acceleration of {acceleration:g}. Give one of at least 2 that "
-            "leaves 100 samples, with half of them outside the centre, or use random-2d."
-        )
-    return torch.from_numpy(poisson(shape, acceleration, centre, bool, False, seed=seed, tol=0.05 * acceleration))
+    beyond = [np.abs(np.arange(size) - size / 2) - full / 2 for size, full in zip(shape, centre, strict=True)]
+    growth = 1 + slope * np.hypot(*np.ix_(*(axis.clip(min=0) / max(axis.max(), 1) for axis in beyond)))
+    rows, columns = ((growth * size / max(shape)).clip(min=1) for size in shape)
+    drawn = _poisson(shape[1], shape[0], 30, columns, rows, (0, 0), seed)
+    return torch.from_numpy(drawn > 0) | centred(torch.ones(centre, dtype=torch.bool), shape)

@@ -1,8 +1,13 @@
 """Prepared scans that need not outlive the process."""
 
+import os
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from multiprocessing.context import get_spawning_popen
+from multiprocessing.reduction import DupFd
 from tempfile import TemporaryFile
+from typing import Any
 
 import numpy as np
 import torch
@@ -45,5 +50,23 @@ class Store(list[np.ndarray]):
                 file.write(array.tobytes())
             file.write(b"\0")  # an empty file cannot be mapped
             file.flush()
+            self._map(os.dup(file.fileno()), layouts)
+
+    def _map(self, descriptor: int, layouts: list[Any]) -> None:
+        self.descriptor, self.layouts = descriptor, layouts
+        weakref.finalize(self, os.close, descriptor)
+        with open(descriptor, "rb", closefd=False) as file:
             mapped = np.memmap(file, mode="r")
-        super().__init__(np.ndarray(shape, dtype, mapped, offset) for shape, dtype, offset in layouts)
+        self[:] = (np.ndarray(shape, dtype, mapped, offset) for shape, dtype, offset in layouts)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A data loader's worker maps the same file, where a copy would cost it the whole archive's memory."""
+        if get_spawning_popen() is None:
+            return list, (list(self),)
+        return _shared_store, (DupFd(self.descriptor), self.layouts)
+
+
+def _shared_store(descriptor: Any, layouts: list[Any]) -> Store:
+    store = Store.__new__(Store)
+    store._map(descriptor.detach(), layouts)
+    return store

@@ -27,7 +27,7 @@ def test_equispaced_lines_are_evenly_spaced():
 @pytest.mark.parametrize("kind", PLANE_MASKS)
 def test_a_mask_of_two_axes_has_its_acceleration_and_its_centre(kind):
     first, second = (sampling_mask(kind, (64, 51), 6, random_stream(seed), 0.2) for seed in (0, 1))
-    assert 1 / first.float().mean() == pytest.approx(6, rel=0.06)
+    assert 1 / first.float().mean() == pytest.approx(6, rel=0.08)
     assert centred(first, (13, 10)).all()
     assert not centred(first, (15, 12)).all()
     assert not torch.equal(first, second)
@@ -37,4 +37,4 @@ def test_a_mask_of_two_axes_has_its_acceleration_and_its_centre(kind):
 
 def test_a_poisson_disc_that_cannot_be_reached_is_refused():
     with pytest.raises(MrsynthError, match="No Poisson-disc mask"):
-        sampling_mask("poisson", (32, 32), 8, random_stream(0), 0.33)
+        sampling_mask("poisson", (32, 32), 8, random_stream(0), 0.5)

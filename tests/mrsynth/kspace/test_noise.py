@@ -79,8 +79,8 @@ def test_ignored_input_noise_adds_to_the_new():
 def test_shrinking_to_a_matrix_lowers_the_inputs_noise():
     (made,) = simulate_kspace(image(magnitude(4)), 1, matrix=48)
     assert made.noise == pytest.approx(2, rel=0.06)
-    middle = centred(rss(ifft2c(made.kspace)), (14, 14))
-    assert (middle.mean(), middle.std()) == pytest.approx((100, 2), rel=0.15)
+    (clean,) = simulate_kspace(image(SIGNAL), 1, matrix=48, snr="inf")
+    assert centred(rss(ifft2c(made.kspace)) - clean.image.abs(), (18, 18)).std() == pytest.approx(2, rel=0.1)
 
 
 def test_simulated_coils_are_correlated_and_unequal_as_measured_ones_are():
