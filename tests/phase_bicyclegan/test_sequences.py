@@ -2,11 +2,14 @@ import json
 
 import numpy as np
 import pytest
+import torch
 from helpers import provenance, save, save_dicom, voxels, wrap
 from scipy.ndimage import binary_erosion, laplace
 
 from mrsynth import MrsynthError, sample_phase
 from mrsynth.formats.parameters import sequence_in
+from mrsynth.kspace.fourier import fft2c
+from phase_bicyclegan.scripts.sampling import ramp
 
 SPIN, GRADIENT = "spin-echo", "gradient-echo"
 
@@ -54,6 +57,12 @@ def test_sidecars_tell_with_bids_inheritance(head, tmp_path):
     (tmp_path / "T1w.json").write_text("[")
     with pytest.raises(MrsynthError, match=r"T1w\.json is not a BIDS sidecar"):
         drawn_for(scan)
+
+
+def test_an_echo_off_its_centre_moves_kspace_by_so_many_samples():
+    image = torch.rand(15, 20, generator=torch.Generator().manual_seed(0))
+    moved = fft2c(torch.polar(image, ramp(image.shape, torch.tensor([2.0, -3.0]))))
+    torch.testing.assert_close(moved.abs(), fft2c(image).abs().roll((2, -3), (0, 1)), atol=1e-4, rtol=0)
 
 
 def test_a_spin_echo_is_smoother_than_a_gradient_echo_whatever_its_echo_time(whole_head):

@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import pytest
 import torch
@@ -77,6 +78,14 @@ def test_a_model_draws_only_the_sequences_that_it_learnt(runs, head):
     assert {(record["sequence"], record["sequence_from"]) for record in records} == {("gradient-echo", "model")}
     with pytest.raises(mrsynth.MrsynthError, match="never learnt a spin-echo"):
         mrsynth.sample_phase(head["t1"], 1, model=runs["phase"], sequence="spin-echo")
+
+
+@pytest.mark.parametrize(("stated", "usual"), [(slice(None), 1.5), (slice(1, None), 3)])
+def test_a_scan_without_a_field_strength_is_later_drawn_as_it_was_trained(data, tmp_path, stated, usual):
+    shutil.copytree(data["phase"], tmp_path / "data")
+    for sidecar in sorted(tmp_path.glob("data/**/*.json"))[stated]:
+        sidecar.write_text(json.dumps({"MagneticFieldStrength": 1.5}))
+    assert Slices(find_pairs(tmp_path / "data"), 64, None, tmp_path, 1).facts()["usual_field_strength"] == usual
 
 
 def test_shares_weight_the_people_of_each_folder(data, tmp_path):

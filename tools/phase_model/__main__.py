@@ -28,7 +28,7 @@ SLICES_PER_SCAN = 3
 def main(
     data: Annotated[Path, typer.Argument(help="Holds abdomen_phase, more_phase and head_labels.")],
     out: Annotated[Path, typer.Option(help="The folder that becomes the trained bundle.")],
-    epochs: Annotated[int, typer.Option(help="Of 250 steps each.")] = 14,
+    epochs: Annotated[int, typer.Option(help="Of 250 steps each.")] = 20,
     scans: Annotated[int, typer.Option(help="To simulate of each head. A knee gets a third as many.")] = 72,
 ) -> None:
     logging.basicConfig(format="%(message)s")

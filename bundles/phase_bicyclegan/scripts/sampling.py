@@ -32,6 +32,7 @@ class Sampler:
     `spread` is z's standard deviation. Below the training's 1, it avoids the tails, whose fields are steeper than
     measured ones. A conditioned generator has a `chooser`. For any other, `echo_time`, in ms, scales the field from the
     `usual_echo_time` of its training data. The level of phase noise is measured in "air and tissue", or in "tissue".
+    `echo_shift` is how far, in samples of k-space, an echo typically lies off the centre along each axis.
     """
 
     def __init__(
@@ -47,10 +48,12 @@ class Sampler:
         chooser: Chooser | None = None,
         conditioned: bool = False,
         noise_from: str = "tissue",
+        echo_shift: float = 0.0,
     ) -> None:
         require_number("spread", spread, 0, 4)
+        require_number("echo_shift", echo_shift, 0, 32)
         require_choice("noise_from", noise_from, ("air and tissue", "tissue"))
-        self.latent, self.spread, self.noise_from = latent, spread, noise_from
+        self.latent, self.spread, self.noise_from, self.echo_shift = latent, spread, noise_from, echo_shift
         self.is_field, self.scale, self.chooser = representation.is_field, 1.0, chooser if conditioned else None
         if not conditioned and chooser and (chooser.given.sequence or chooser.given.field_strength):
             raise MrsynthError(
@@ -110,22 +113,32 @@ class Sampler:
     ) -> Tensor:
         """Bring slices to the magnitude's matrix. A field also gets an offset and any noise, and is wrapped.
 
-        The offset is random, or fits `like`: measured phase, and where it was measured.
+        The offset is random, with a random ramp; or it fits `like`: measured phase, and where it was measured.
         """
         if not self.is_field:
             return torch.atan2(resize(drawn.sin(), magnitude.shape[1:]), resize(drawn.cos(), magnitude.shape[1:]))
         field, size = self.scale * drawn, magnitude.shape[1:]
         if like is None:
             offset = TURN * torch.rand((), generator=generator)
+            if self.echo_shift:
+                offset = offset + ramp(size, self.echo_shift * torch.randn(2, generator=generator))
         else:
-            offset = mean_angle(like[0] - resize(field, size), tissue_weight(magnitude) * like[1], (0, 1, 2))
+            offset = mean_angle(like[0] - resize(field, size), tissue_weight(magnitude) * like[1], (0, 1, 2))[0]
         if not noise:
-            return wrap(resize(field, size) + offset.squeeze())
+            return wrap(resize(field, size) + offset)
         normal, phase = torch.randn(2, *magnitude.shape, generator=generator), torch.empty(magnitude.shape)
         for part in slabs(magnitude.shape):
             angle = noise_angle(magnitude[part] / noise, normal[:, part])
-            phase[part] = wrap(angle.add_(resize(field[part], size)).add_(offset.squeeze()))
+            phase[part] = wrap(angle.add_(resize(field[part], size)).add_(offset))
         return phase
+
+
+def ramp(size: Sequence[int], shift: Tensor) -> Tensor:
+    """The phase (rows, columns) that moves k-space by `shift` samples, as gradient delays and eddy currents do."""
+    rows, columns = (
+        TURN * turns * (torch.arange(count) / count - 0.5) for count, turns in zip(size, shift, strict=True)
+    )
+    return rows[:, None] + columns
 
 
 def conditions_of(choices: Iterable[Choice]) -> Tensor:

@@ -72,12 +72,14 @@ class Slices:
     def facts(self) -> dict[str, Any]:
         used = [self.parameters[index] for volumes in self.people for index in volumes]
         times = [scan.echo_time for scan in used if scan.echo_time and scan.sequence != SPIN_ECHO]
+        # A scan that states no field strength must later be given the one that such scans were trained with.
+        fields = [scan.field_strength or 0 for scan in used]
         return {
             "matrix": self.matrix,
             "trained_sequences": [name for name in SEQUENCES if any(scan.sequence in (name, None) for scan in used)],
             "trained_echo_times": sorted(set(times)),
             "usual_echo_time": round(float(np.median(times)), 3) if times else None,
-            "usual_field_strength": median_high(scan.field_strength or USUAL_FIELD_STRENGTH for scan in used),
+            "usual_field_strength": median_high(fields) if all(fields) else USUAL_FIELD_STRENGTH,
         }
 
     def record(self) -> TrainingRecord:

@@ -13,9 +13,15 @@ BLOCK = 6
 """Pixels along each side of the squares in which noise is measured."""
 MOST_SLICES = 12
 FLATTEST = 0.2
-"""The share of tissue that is taken to show no anatomy."""
+"""The share of tissue, or of air, that is taken to show nothing but noise."""
 FLATTEST_OF_NOISE = 0.81
 """That quantile of the blocks' root mean square detail, for standard normal noise."""
+QUIETEST_OF_NOISE = 0.85
+"""That quantile of the levels that blocks of air give, for standard normal noise."""
+WHITE = 0.88
+"""Noise that has this share of white noise's detail is taken to be white."""
+EMPTY = 1e-5
+"""Padding that went through a Fourier transform is not exactly zero, but it stays below this."""
 NEIGHBOURHOOD = 5
 """Pixels along each side of the square that tells faint signal from air."""
 
@@ -26,7 +32,8 @@ class InputNoise:
 
     Attributes:
         level: The standard deviation of the magnitude in tissue, which is that of one coil's real part.
-        finest: The level of white noise with as much detail between neighbours. Interpolation makes it the lower.
+        finest: The level of white noise with as much detail between neighbours. It is the lower after
+            interpolation or filtering, which leave the rest of `level` as a smooth pattern.
         floor: The root mean square of air.
         is_shown: Whether it was seen as noise. Otherwise it is an upper limit, which may be anatomy.
     """
@@ -53,8 +60,11 @@ class InputNoise:
             in_tissue = min(in_tissue, float(detail[tissue].quantile(FLATTEST)) / FLATTEST_OF_NOISE)
         if air.any():
             # The square of air is chi-squared, whose variance over twice its mean is the coils' variance.
-            level = math.sqrt(values[air].square().var(-1).mean() / 2) / floor
-            whiteness = min(1.0, float(detail[air].square().mean().sqrt() / values[air].var(-1).mean().sqrt()))
+            # Ghosts and ringing only add to that, so the quietest blocks tell it best.
+            power = values[air].square()
+            level = math.sqrt((power.var(-1) / power.mean(-1)).quantile(FLATTEST) / 2) / QUIETEST_OF_NOISE
+            whiteness = float((detail[air] / values[air].std(-1)).median())
+            whiteness = 1.0 if whiteness > WHITE else whiteness
             if NOISE_FLOOR / 10 < level * whiteness < 2 * in_tissue:
                 level = min(level, in_tissue / whiteness)
                 return cls(level, level * whiteness, max(floor, math.sqrt(2) * level), is_shown=True)
@@ -85,9 +95,9 @@ def _blocks(stack: Tensor) -> Tensor:
 
 
 def _air(blocks: Tensor) -> Tensor:
-    """The darkest blocks, if they vary as noise does and reach the image's edge. Masked blocks are not air."""
+    """The darkest blocks, if they vary as noise does and reach the image's edge. Masks and padding are not air."""
     mean, deviation = blocks.mean(-1), blocks.std(-1)
-    unmasked = ((blocks > 0).float().mean(-1) > 0.7) & (deviation > 0)
+    unmasked = ((blocks > EMPTY).float().mean(-1) > 0.7) & (deviation > 0)
     if not unmasked.any():
         return unmasked
     darkest = unmasked & (mean <= mean[unmasked].quantile(0.05))

@@ -29,11 +29,15 @@ USUAL_SNR = 40.0
 
 @dataclass(frozen=True)
 class NoiseBudget:
-    """What one scan allows, in units of its peak. `own` is its `counted` noise on the target matrix."""
+    """What one scan allows, in units of its peak.
+
+    `own` is its `counted` noise on the target matrix, and `white` the part of that which coil noise can stand for.
+    """
 
     signal: float
     counted: InputNoise
     own: float
+    white: float
     snr: tuple[float, float]
     origin: str
 
@@ -96,17 +100,20 @@ class Receiver:
     def budget(self, magnitude: Tensor, encoding: Encoding, found: InputNoise, name: str) -> NoiseBudget:
         """Of a scan in which the noise `found` was measured. A range of SNRs is cut to what the scan allows."""
         counted = found if self.counts_input_noise else InputNoise()
-        signal, own = counted.tissue_mean(magnitude), counted.level * self.frame.noise_gain(encoding.shape[1:])
+        signal, gain = counted.tissue_mean(magnitude), self.frame.noise_gain(encoding.shape[1:])
+        # Shrinking drops the outer k-space, and with it white noise before any smooth noise.
+        white = counted.finest * gain
+        own = math.sqrt(counted.level**2 - counted.finest**2 + white**2)
         most = signal / own if own else math.inf
         if self.snr is None:
             snr = most if counted.is_shown else min(most, USUAL_SNR)
-            return NoiseBudget(signal, counted, own, (snr, snr), "input" if snr == most else "default")
+            return NoiseBudget(signal, counted, own, white, (snr, snr), "input" if snr == most else "default")
         if self.snr[0] > most:
             raise MrsynthError(
                 f"{name} has an SNR of {math.floor(10 * most) / 10:g}, so its k-space cannot have {self.snr[0]:g}. "
                 "Give a lower snr, or leave it out to keep the input's."
             )
-        return NoiseBudget(signal, counted, own, (self.snr[0], min(self.snr[1], most)), "setting")
+        return NoiseBudget(signal, counted, own, white, (self.snr[0], min(self.snr[1], most)), "setting")
 
     def setup(self, encoding: Encoding, budget: NoiseBudget, seed: int, peak: float = 1.0) -> Setup:
         """One sample's coils on a grid, and its noise for an image in units of `peak`."""
@@ -122,7 +129,9 @@ class Receiver:
         covariance = self.covariance
         if self.covariance_kind == "simulated":
             covariance = simulated_covariance(len(coils), derive_seed(seed, "covariance"))
-        noise = CoilNoise(peak * (budget.signal / snr), covariance, peak * budget.own)
+        # Smooth noise cannot be told from anatomy, so it stays in the tissue and counts towards the SNR.
+        level = math.sqrt(max((budget.signal / snr) ** 2 - budget.own**2, 0) + budget.white**2)
+        noise = CoilNoise(peak * level, covariance, peak * budget.white)
         record = {
             "maps": self.kind,
             "snr": snr if noise.level else None,

@@ -4,7 +4,7 @@ import nibabel as nib
 import numpy as np
 import pytest
 import torch
-from scipy.ndimage import binary_erosion
+from scipy.ndimage import binary_erosion, gaussian_filter
 
 from mrsynth import MrsynthError, simulate_kspace
 from mrsynth.kspace.covariance import describe_covariance, simulated_covariance
@@ -40,6 +40,27 @@ def test_the_level_and_the_floor_are_measured_for_any_number_of_coils(coils):
     signal = found.signal(values).numpy()
     assert signal[TISSUE].mean() == pytest.approx(1, abs=0.002)
     assert signal[AIR].mean() < 0.001
+
+
+def test_padding_and_ghosts_are_not_taken_for_noise():
+    values = magnitude(2, 4) / 100
+    values[:, 40:56] += 0.02 * (np.arange(96) % 2) * (RADIUS[40:56] > 32)
+    rounding = 1e-7 * np.random.default_rng(0).rayleigh(size=(4, 96, 14))
+    found = InputNoise.of(torch.from_numpy(np.concatenate([rounding, values, rounding], 2)).float())
+    assert found.is_shown
+    assert found.level == pytest.approx(0.02, rel=0.08)
+
+
+@pytest.mark.parametrize("snr", [None, 15])
+def test_smooth_noise_counts_towards_the_snr_but_is_not_added_as_white(snr):
+    parts = gaussian_filter(np.random.default_rng(0).standard_normal((8, *SIGNAL.shape)), 0.6, axes=(2, 3))
+    parts *= 4 / parts.std()
+    parts[0] += SIGNAL
+    (made,) = simulate_kspace(image(np.linalg.norm(parts, axis=0)), 1, snr=snr)
+    in_tissue, in_air = noise_in_tissue_and_air(made)
+    assert in_tissue == pytest.approx(100 / made.record["snr"], rel=0.12)
+    assert in_air == pytest.approx(made.record["noise_std"], rel=0.05)
+    assert in_air < in_tissue - 0.5
 
 
 def test_dark_tissue_is_not_taken_for_air():
