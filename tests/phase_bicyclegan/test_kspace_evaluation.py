@@ -25,6 +25,7 @@ def test_one_slice_is_compared_and_its_reuse_for_training_is_said(scans, tmp_pat
     np.save(tmp_path / "=<b>.npy", scans[0][3].numpy())
     result = command_line("evaluate", "kspace", "=<b>.npy", "--out=.", "--minutes=0.002", "--seeds=1", cwd=tmp_path)
     assert result.returncode == 0, result.stderr
+    assert "leaked" not in result.stderr
     assert "learnt from the tested magnitudes" in result.stdout
     page = (tmp_path / "report.html").read_text()
     assert ("=&lt;b&gt;.npy" in page, "=<b>" in page, page.count("<img")) == (True, False, 19)

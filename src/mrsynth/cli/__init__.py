@@ -29,8 +29,14 @@ app.command()(models.serve)
 app.add_typer(judging.evaluate, name="evaluate")
 
 
+def _skip_last_collection() -> None:
+    """It would search every object. Triton, which optimisers and exports load, reports frozen objects as leaks."""
+    if "triton" not in sys.modules:
+        gc.freeze()
+
+
 def main() -> None:
-    atexit.register(gc.freeze)  # spares the exit a last search of every object
+    atexit.register(_skip_last_collection)
     logging.basicConfig(format="%(message)s")
     logging.getLogger("mrsynth").setLevel(logging.INFO)
     try:

@@ -1,7 +1,5 @@
 """The commands that make models and hand them on."""
 
-import atexit
-import gc
 import json
 import logging
 from enum import StrEnum
@@ -67,7 +65,6 @@ def export(
     overwrite: Overwrite = False,
 ) -> None:
     """Write a model's network as torch.export's .pt2 and as ONNX."""
-    atexit.unregister(gc.freeze)  # Triton, which torch.export loads, would report the frozen objects as leaks.
     logging.getLogger("torch.onnx._internal.exporter._registration").disabled = True  # It misses torchvision.
     print(*verbs.export(model, out, overwrite=overwrite, **given(formats=format or None, sequence=sequence)), sep="\n")
 
