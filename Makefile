@@ -5,13 +5,17 @@ BIN := .venv/bin
 # uv compiles no bytecode, so Python must keep its own, or every start compiles torch again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint install wheel-test git-test
+.PHONY: demo test gpu lint install wheel-test git-test
 
 demo: install
 	$(BIN)/mrsynth demo
 
 test: install
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=logical --maxprocesses=4 --dist=loadfile
+
+gpu: install
+	$(BIN)/pytest -m gpu
+	$(BIN)/python tools/time_devices.py
 
 lint: install
 	$(BIN)/ruff check .

@@ -8,6 +8,8 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
+from .hardware import choose_device
+
 
 def own_share() -> slice:
     """This process's part of a batch job. A program that calls the Python verbs under its own torchrun gets all."""
@@ -24,7 +26,7 @@ def join(device: torch.device | str) -> None:
     if launched() > 1 and not dist.is_initialized():
         is_cuda = torch.device(device).type == "cuda"
         if is_cuda:
-            torch.cuda.set_device(device)
+            torch.cuda.set_device(choose_device(str(device)))
         dist.init_process_group("cpu:gloo,cuda:nccl" if is_cuda else "gloo")
 
 

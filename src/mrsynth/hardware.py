@@ -3,9 +3,9 @@
 import ctypes
 import math
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
 import torch
 from torch import Tensor, nn
@@ -18,12 +18,12 @@ VOXELS_AT_ONCE = 2**26
 
 
 def choose_device(name: str | None = None) -> torch.device:
-    """The named device; by default CUDA where there is one (under torchrun, this process's own), otherwise the CPU."""
-    usual = "cuda" if torch.cuda.is_available() else "cpu"
-    if usual == "cuda" and "LOCAL_RANK" in os.environ:
-        usual = f"cuda:{int(os.environ['LOCAL_RANK']) % torch.cuda.device_count()}"
+    """The named device, or by default CUDA where there is one. Under torchrun, "cuda" is this process's own GPU."""
+    chosen = name or ("cuda" if torch.cuda.is_available() else "cpu")
+    if chosen == "cuda" and "LOCAL_RANK" in os.environ and torch.cuda.is_available():
+        chosen = f"cuda:{int(os.environ['LOCAL_RANK']) % torch.cuda.device_count()}"
     try:
-        return torch.empty(0, device=name or usual).device
+        return torch.empty(0, device=chosen).device
     except (RuntimeError, AssertionError) as error:
         raise MrsynthError(f"The device {name!r} is not available here. Use cpu, or leave it out.") from error
 
@@ -35,11 +35,28 @@ def has_bfloat16(device: torch.device) -> bool:
     return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
-def autocast(device: torch.device, precision: str) -> torch.autocast:
-    """Mixed precision. MONAI's own `amp` covers CUDA alone."""
+def is_reduced(device: torch.device, precision: str) -> bool:
     require_choice("precision", precision, ("auto", "float32", "bfloat16"))
-    reduced = has_bfloat16(device) if precision == "auto" else precision == "bfloat16"
-    return torch.autocast(device.type, torch.bfloat16, enabled=reduced)
+    return has_bfloat16(device) if precision == "auto" else precision == "bfloat16"
+
+
+@contextmanager
+def autocast(device: torch.device, precision: str) -> Iterator[None]:
+    """Mixed precision. MONAI's own `amp` covers CUDA alone."""
+    with torch.autocast(device.type, torch.bfloat16, enabled=is_reduced(device, precision)), without_tf32(device):
+        yield
+
+
+@contextmanager
+def without_tf32(device: torch.device) -> Iterator[None]:
+    """By default, cuDNN rounds the inputs of a float32 convolution to ten bits."""
+    convolutions = torch.backends.cudnn.conv
+    before = convolutions.fp32_precision
+    convolutions.fp32_precision = "ieee" if device.type == "cuda" else before
+    try:
+        yield
+    finally:
+        convolutions.fp32_precision = before
 
 
 def place[Network: nn.Module](network: Network, device: torch.device | str) -> Network:

@@ -31,7 +31,7 @@ def run_config(
     check_bundle(root, bundle)
     shipped = Path(str(files(bundle)))
     paths = [config if isinstance(config, Path) else _own(config, root, shipped) for config in configs]
-    with _leaving_no_trace():
+    with _leaving_no_trace(seeds_gpus="train" in configs):
         try:
             workflow = ConfigWorkflow([str(path) for path in paths], logging_file=False, run_id=run_id)
         except (ValueError, yaml.YAMLError) as error:
@@ -71,12 +71,12 @@ def _add_later_settings(stored: Any, current: Any) -> None:
 
 
 @contextmanager
-def _leaving_no_trace() -> Iterator[None]:
+def _leaving_no_trace(seeds_gpus: bool) -> Iterator[None]:
     """MONAI would log to the caller's output and extend `sys.path`, and training would reseed torch."""
     logger = logging.getLogger("monai.bundle.workflows")
     was_disabled, logger.disabled, path = logger.disabled, True, sys.path.copy()
     try:
-        with torch.random.fork_rng(devices=[]):
+        with torch.random.fork_rng(devices=range(torch.cuda.device_count()) if seeds_gpus else []):
             yield
     finally:
         logger.disabled, sys.path[:] = was_disabled, path

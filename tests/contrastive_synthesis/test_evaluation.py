@@ -54,13 +54,13 @@ def test_known_noise_gives_its_figures_whatever_the_scale(brain, predicted):
 
 def test_missed_and_invented_enhancement(brain, predicted):
     acquired, labels = voxels(brain["t1ce"]), voxels(brain["seg"])
-    assert [predicted(acquired)["brain"][name] for name in ("missed_ml", "invented_ml")] == [0, 0]
+    assert [predicted(acquired)["brain"][name] for name in ("missed_ml", "invented_enhancement_ml")] == [0, 0]
     changed = np.where(labels == 4, voxels(brain["t1"]), acquired)
     changed[45:50, 55:60, 40:44] = acquired.max()
     row = predicted(changed)["brain"]
     assert row["missed"] == 1
     assert row["missed_ml"] == pytest.approx((labels == 4).sum() * 0.008, rel=0.25)
-    assert row["invented_ml"] == pytest.approx(100 * 0.008, rel=0.25)
+    assert row["invented_enhancement_ml"] == pytest.approx(100 * 0.008, rel=0.25)
 
 
 @pytest.mark.parametrize(

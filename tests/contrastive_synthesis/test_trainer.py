@@ -41,7 +41,7 @@ def test_the_network_never_sees_its_target(data):
     seen, batch = [], patches.draw(0)
     method.network.unet.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0]))
     method.synthesis_losses(batch)
-    assert not seen[0][:, :12].unflatten(1, (4, 3))[batch["wanted"]].any()
+    assert not seen[0][:, :-4].unflatten(1, (4, -1))[batch["wanted"]].any()
 
 
 def test_any_contrasts_are_learnt_by_their_names_and_ct_comes_out_in_hounsfield_units(head, tmp_path):
@@ -64,6 +64,9 @@ def test_any_contrasts_are_learnt_by_their_names_and_ct_comes_out_in_hounsfield_
     assert np.median(ct[~inside]) == -1000
     assert np.median(ct[bright]) == pytest.approx(800, abs=200)
     assert np.median(ct[inside & ~bright]) == pytest.approx(0, abs=200)
+    made = mrsynth.synthesize_contrast({"pd": tmp_path / "data/a/PD.nii"}, "ct", model=run, uncertainty=True)
+    assert np.mean(np.abs(ct - scans["CT"])[inside] < 1.645 * voxels(made.extra["sd"])[inside]) > 0.7
+    assert np.median(voxels(made.extra["sd"])[inside]) < 300
 
 
 def test_the_papers_setting_makes_one_target_from_two_sources(data, head, tmp_path):

@@ -9,6 +9,8 @@ from nibabel.processing import resample_from_to
 
 import mrsynth
 from mrsynth.examination import Examination
+from mrsynth.registration import Reference
+from mrsynth.volumes import read_volume
 
 pytestmark = pytest.mark.realdata
 
@@ -58,8 +60,8 @@ def test_evaluation_agrees_with_the_scorer(real_data, score, tmp_path):
         ours = {
             f"{row['region']}_{name}".removeprefix("volume_"): row[name] for row in rows for name in ("psnr", "ssim")
         }
-        for name in ("psnr", "ssim", "brain_psnr", "brain_ssim", "tumour_psnr"):
-            assert ours[name] == pytest.approx(expected[name], abs=2e-3)
+        for name in ("psnr", "ssim", "brain_psnr", "brain_ssim", "lesion_psnr"):
+            assert ours[name] == pytest.approx(expected[name.replace("lesion", "tumour")], abs=2e-3)
 
 
 def test_the_shipped_model_knows_whom_it_trained_on(real_data, tmp_path):
@@ -68,7 +70,10 @@ def test_the_shipped_model_knows_whom_it_trained_on(real_data, tmp_path):
     assert mean["trained_on"] == "yes: 1"
 
 
-@pytest.mark.parametrize("folder", ["brats18", "ms_aligned", "ms_unaligned", "abdomen_phase", "formats"])
+@pytest.mark.parametrize(
+    "folder",
+    ["brats18", "ms_aligned", "ms_lesions", "ms_raw", "ms_unaligned", "proton_density", "abdomen_phase", "formats"],
+)
 def test_no_correctly_named_scan_is_refused(real_data, folder):
     findings = mrsynth.check(real_data / folder)
     assert findings
@@ -100,6 +105,25 @@ def test_registration_agrees_with_the_authors(as_scanned, name):
     grid = Examination.read({"flair": scans["FLAIR"], name: moved(image)[0]}, []).scans[name].volume.grid
     found = nib.affines.apply_affine(image.affine @ np.linalg.inv(grid.affine), points)
     assert np.linalg.norm(found - expected, axis=1).mean() < 1
+
+
+@pytest.mark.parametrize("patient", ["sub-03", "sub-12"])
+def test_a_t1_with_little_contrast_is_registered_as_the_authors_did(real_data, patient):
+    folder, flip = real_data / "ms_raw/train" / patient, [-1, -1, 1]
+    flair, t1 = (read_volume(folder / f"anat/{patient}_{name}.nii.gz") for name in ("FLAIR", "T1w"))
+    reference, authors = Reference(flair), sitk.ReadTransform(str(folder / "T1W_to_FLAIR.txt"))
+    points = reference.points[::50]
+    expected = np.array([authors.TransformPoint((point * flip).tolist()) for point in points]) * flip
+    found = nib.affines.apply_affine(t1.grid.affine @ np.linalg.inv(reference.aligned(t1)[0].grid.affine), points)
+    assert np.linalg.norm(found - expected, axis=1).mean() < 1
+
+
+@pytest.mark.parametrize(
+    ("first", "second"), [("brats18/val/*/*_t1.*", "brats18/val/*/*_t2.*"), ("ms_raw/*/*/*/*T2w*",) * 2]
+)
+def test_another_persons_scan_is_refused(real_data, first, second):
+    with pytest.raises(mrsynth.MrsynthError, match="could not be registered"):
+        Reference(read_volume(min(real_data.glob(first)))).aligned(read_volume(max(real_data.glob(second))))
 
 
 @pytest.mark.parametrize("index", [90, 110])

@@ -53,9 +53,17 @@ def test_a_run_makes_kspace(stored, head):
     assert mrsynth.simulate_kspace(head["t1"], 1, coils=2, model=stored / "phase", force=True)[0].kspace.shape[1] == 2
 
 
-def test_a_checkpoint_resumes(stored, data):
-    as_begun = QUICK["contrast"] | {"precision": "float32", "reconstruction": "smooth_l1", "distortion": 0}
-    mrsynth.train("contrast", data["contrast"], stored / "unfinished", resume=True, **as_begun)
-    resumed, unbroken = (torch.load(stored / name / "models/model.pt") for name in ("unfinished", "contrast"))
-    # Another processor rounds in another way, which Adam enlarges for a few weights.
-    assert torch.cat([(resumed[name] - weight).flatten() for name, weight in unbroken.items()]).abs().mean() < 2e-5
+def test_a_checkpoint_resumes_with_its_own_network(stored, data):
+    kept = torch.load(stored / "unfinished/checkpoint.pt")["method"]
+    settings = {key: value for key, value in QUICK["contrast"].items() if key != "network_def#widths"}
+    run = mrsynth.train("contrast", data["contrast"], stored / "unfinished", resume=True, **settings)
+    resumed, unbroken = (torch.load(folder / "models/model.pt") for folder in (run, stored / "contrast"))
+    # Later releases draw other patches, so the last three steps differ, each by at most about the learning rate.
+    assert max((resumed[name] - weight).abs().max() for name, weight in unbroken.items()) < 5e-3
+    assert not any(torch.equal(resumed[name], kept[f"network.{name}"]) for name in unbroken)
+    assert json.loads((run / "configs/metadata.json").read_text())["training"]["steps"] == 6
+
+
+def test_a_run_without_uncertainty_says_so(stored, head):
+    with pytest.raises(mrsynth.MrsynthError, match="has not learnt its uncertainty"):
+        mrsynth.synthesize_contrast({"t1": head["t1"]}, "t2", model=stored / "contrast", uncertainty=True)

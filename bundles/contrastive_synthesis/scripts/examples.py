@@ -56,7 +56,8 @@ class Examples(nn.Module):
         self.lesion_weight, self.enhancement_weight = lesion_weight, enhancement_weight
 
     def forward(self, batch: Batch) -> Example:
-        with torch.autocast(batch["image"].device.type, enabled=False):  # bfloat16 cannot tell positions apart
+        # Neighbouring positions would round to the same value in bfloat16.
+        with torch.autocast("cpu", enabled=False), torch.autocast("cuda", enabled=False):
             return self._example(batch)
 
     def _example(self, batch: Batch) -> Example:

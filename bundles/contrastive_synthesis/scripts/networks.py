@@ -60,16 +60,16 @@ class SynthesisNetwork(nn.Module):
 
         Channels hold each contrast's neighbouring slices in turn. A missing contrast and the background are zero.
         """
-        return self.synthesize(image)[0]
+        return self.synthesize(image, with_sd=False)[0]
 
-    def synthesize(self, image: Tensor) -> tuple[Tensor, Tensor | None, Tensor]:
+    def synthesize(self, image: Tensor, with_sd: bool = True) -> tuple[Tensor, Tensor | None, Tensor]:
         """The result of `forward`, its standard deviation if the network has learnt one, and the coarsest features."""
         middle = image[:, self.slices // 2 :: self.slices]
         present = (middle.amax((2, 3)) > 0).to(image.dtype)
         features, bottleneck = self.unet(torch.cat([image, gradient_magnitude(middle)], 1), present)
         made = F.pixel_shuffle(self.head(features), 2)[:, :, : image.shape[2], : image.shape[3]]
         inside, sd = middle.amax(1, keepdim=True) > 0, None
-        if self.uncertainty is not None:
+        if with_sd and self.uncertainty is not None:
             sd = self.uncertainty(features, bottleneck)[:, :, : image.shape[2], : image.shape[3]] * inside
         return (1 + made.float()) * inside, sd, bottleneck
 

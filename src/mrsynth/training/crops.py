@@ -22,11 +22,11 @@ class Crops:
     def __init__(self, cache: Cache, device: torch.device) -> None:
         self.cache, self.device, self.shapes = cache, device, [array.shape for array in cache]
         self.starts, self.resident = np.cumsum([0, *map(math.prod, self.shapes)]), None
-        if (
-            device.type == "cuda"
-            and cache[0].itemsize * self.starts[-1] < GPU_SHARE * torch.cuda.mem_get_info(device)[0]
-        ):
-            self.resident = torch.cat([torch.tensor(array, device=device).flatten() for array in cache])
+        room = GPU_SHARE * torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else 0
+        if cache[0].itemsize * self.starts[-1] < room:
+            self.resident = torch.tensor(cache[0].flat[0], device=device).new_empty(self.starts[-1])
+            for start, array in zip(self.starts, cache, strict=False):
+                self.resident[start : start + array.size] = torch.tensor(array).flatten()
 
     def offsets(self, item: int, axis: int, positions: np.ndarray) -> np.ndarray:
         """Positions along an axis of an item's array, as offsets in its memory."""

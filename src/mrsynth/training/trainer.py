@@ -17,7 +17,7 @@ from torch.nn.parallel import DistributedDataParallel
 
 from .. import distributed
 from ..errors import MrsynthError, require_number
-from ..hardware import autocast, sent
+from ..hardware import autocast, is_reduced, sent, without_tf32
 from ..progress import log, progress_bar
 from ..records import TrainingRecord
 from ..seeds import derive_seed
@@ -68,14 +68,15 @@ class StagedTrainer(Trainer):
         self.history: list[dict[str, Tensor]] = []
         self.batches = self._batches()
         super().__init__(device, sys.maxsize, self.batches, epoch_length, decollate=False)
-        self.autocast = autocast(self.state.device, precision)
+        self.precision = "bfloat16" if is_reduced(self.state.device, precision) else "float32"
         self.logger.disabled = True  # Ignite would print each error a second time.
         self.add_event_handler(Events.EPOCH_COMPLETED, self._close_epoch)
         self._register_handlers(train_handlers or [])
 
     def run(self) -> None:  # type: ignore[override]
         try:
-            with handling(signal.default_int_handler, signal.SIGTERM):  # as Ctrl-C, so that the cache is cleared
+            # SIGTERM acts as Ctrl-C, so that the cache is cleared.
+            with handling(signal.default_int_handler, signal.SIGTERM), without_tf32(self.state.device):
                 self._train()
         finally:
             self.batches.close()
@@ -122,7 +123,7 @@ class StagedTrainer(Trainer):
     def _errors(self) -> dict[str, float]:
         self.method.eval()
         seeds = range(COMPARISON_BATCHES if len(self.validation) else 0)
-        with self.autocast:
+        with autocast(self.state.device, self.precision):
             rows = [self.method.errors(self._on_device(self.validation.draw(seed))) for seed in seeds]
         self.method.train()
         return _means(rows, digits=8) if rows else {}
@@ -154,7 +155,7 @@ class StagedTrainer(Trainer):
 
     def _losses(self, method: torch.nn.Module, batch: Batch, seed: int) -> dict[str, Tensor]:
         torch.manual_seed(seed)
-        with self.autocast:
+        with autocast(self.state.device, self.precision):
             return method(self.stages[self.stage], self._on_device(batch))
 
     def _iteration(self, engine: Any, batchdata: Batch) -> dict[str, Tensor]:

@@ -2,6 +2,7 @@
 
 from contextlib import closing
 from itertools import islice
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -9,7 +10,7 @@ from helpers import QUICK, config
 from monai.bundle import ConfigWorkflow
 
 import mrsynth
-from mrsynth.hardware import sent
+from mrsynth.hardware import autocast, choose_device, sent
 from mrsynth.training.feed import feed
 from mrsynth.training.trainer import StagedTrainer
 
@@ -40,7 +41,7 @@ def test_batches_come_in_the_order_of_their_steps_and_pinned_for_a_gpu(device):
 
 def test_an_error_in_drawing_reaches_the_step():
     with pytest.raises(ZeroDivisionError):
-        list(feed(lambda step: {"step": 1 / (3 - step)}, 0, torch.device("cpu")))
+        list(feed(lambda step: {"step": torch.tensor(1 / (3 - step))}, 0, torch.device("cpu")))
 
 
 @pytest.mark.gpu
@@ -57,3 +58,26 @@ def test_steps_on_a_gpu_do_not_synchronise(kind, data, tmp_path, monkeypatch):
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert (tmp_path / "models/model.pt").exists()
+
+
+@pytest.mark.gpu
+def test_training_leaves_the_callers_random_state_on_the_gpu(data, tmp_path):
+    before = torch.cuda.get_rng_state()
+    mrsynth.train("contrast", data["contrast"], tmp_path, device="cuda", **QUICK["contrast"])
+    assert torch.equal(torch.cuda.get_rng_state(), before)
+
+
+@pytest.mark.gpu
+def test_float32_on_a_gpu_keeps_all_its_bits():
+    image, kernel = torch.randn(8, 64, 64, 64), torch.randn(64, 64, 3, 3)
+    with autocast(torch.device("cuda"), "float32"):
+        found = torch.conv2d(image.cuda(), kernel.cuda()).cpu()
+    assert (found - torch.conv2d(image.double(), kernel.double())).abs().max() < 2e-3  # TF32 would be off by 0.03.
+
+
+def test_cuda_under_torchrun_is_the_gpu_of_the_local_rank(monkeypatch):
+    monkeypatch.setenv("LOCAL_RANK", "5")
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 4)
+    monkeypatch.setattr(torch, "empty", lambda _, device: SimpleNamespace(device=torch.device(device)))
+    assert [choose_device(name).index for name in (None, "cuda", "cuda:3")] == [1, 1, 3]
