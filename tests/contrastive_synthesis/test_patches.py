@@ -38,6 +38,13 @@ def test_labels_lie_on_their_lesions_in_every_plane(labelled, tmp_path):
     assert set(batch["gap"].tolist()) == {1, 2, 3, 4, 5}
 
 
+def test_gathering_from_one_tensor_as_a_gpu_does_cuts_the_same_patches(labelled, tmp_path):
+    patches = patches_of(labelled, tmp_path, margin=1)
+    copied = patches.draw(0)
+    patches.crops.resident = torch.cat([torch.tensor(array).flatten() for array in patches.store])
+    assert all(torch.equal(value, copied[key]) for key, value in patches.draw(0).items())
+
+
 @pytest.mark.gpu
 def test_a_gpu_cuts_the_same_patches(labelled, tmp_path):
     expected, found = (patches_of(labelled, tmp_path, device=device).draw(0) for device in ("cpu", "cuda"))

@@ -15,7 +15,7 @@ from mrsynth.geometry import Slicing
 from mrsynth.records import TrainingRecord
 from mrsynth.splits import Subject
 from mrsynth.training.cache import Cache, Notes, cache_folder, content_of
-from mrsynth.training.crops import Crops
+from mrsynth.training.crops import Crops, Window
 from mrsynth.training.stage import Batch
 from mrsynth.volumes import read_grid, read_volume
 
@@ -108,14 +108,14 @@ class Patches:
         random = np.random.default_rng(seed)
         chosen = random.choice(len(self.store), self.batch_size, p=self.chances)
         roles = torch.tensor([self._roles(self.data[index], random) for index in chosen])
-        gaps, *offsets = map(np.array, zip(*(self._place(index, random) for index in chosen), strict=True))
-        channels, slices, rows, columns = offsets
+        gaps, windows = zip(*(self._place(index, random) for index in chosen), strict=True)
+        patches = self.crops.cut(windows, self.size)
         return {
-            "image": self.crops.cut(chosen, [channels[:, :-1], slices, rows, columns]),
-            "labels": self.crops.cut(chosen, [channels[:, -1:] + slices[:, [self.slices // 2]], rows, columns]),
+            "image": patches[:, :-1],
+            "labels": patches[:, -1:, self.slices // 2],
             "given": roles[:, 0],
             "wanted": roles[:, 1],
-            "gap": torch.from_numpy(gaps).float(),
+            "gap": torch.tensor(gaps),
         }
 
     def _scans(self, subject: Subject) -> dict[str, Path]:
@@ -149,9 +149,9 @@ class Patches:
         wanted = {*(self.task.targets or self.task.contrasts)} & {*subject.scans} - {*given}
         return [[name in names for name in self.task.contrasts] for names in (given, wanted)]
 
-    def _place(self, index: int, random: np.random.Generator) -> tuple[Any, ...]:
-        """A patch's gap between slices, and its offsets along the channels, slices, rows and columns."""
-        notes, (channels, *shape) = self.store.notes[index], self.crops.shapes[index]
+    def _place(self, index: int, random: np.random.Generator) -> tuple[float, Window]:
+        """A patch's gap between slices, and where it lies."""
+        notes, shape = self.store.notes[index], self.crops.shapes[index][1:]
         axes, stride = [0, 1, 2], 1
         if notes["isotropic"] and random.random() < self.variety:
             axes.insert(0, axes.pop(random.integers(1, 3)))
@@ -161,13 +161,12 @@ class Patches:
         centre = np.unravel_index(centres[random.integers(len(centres))], shape)
         directions = 1 - 2 * random.integers(2, size=2)
         neighbours = centre[axes[0]] + stride * directions[0] * (np.arange(self.slices) - self.slices // 2)
-        rows, columns = (
-            max(min(centre[axis] - self.size // 2 + shift, shape[axis] - self.size), 0) + np.arange(self.size)
+        top, left = (
+            max(min(centre[axis] - self.size // 2 + shift, shape[axis] - self.size), 0)
             for axis, shift in zip(axes[1:], random.integers(-8, 8, 2), strict=True)
         )
-        positions = neighbours.clip(0, shape[axes[0]] - 1), rows, columns[:: directions[1]]
-        along = (self.crops.offsets(index, 1 + axis, part) for axis, part in zip(axes, positions, strict=True))
-        return stride * notes["gap"], self.crops.offsets(index, 0, np.arange(channels)), *along
+        order, slices = [0, *(1 + axis for axis in axes)], neighbours.clip(0, shape[axes[0]] - 1)
+        return stride * notes["gap"], Window(index, order, slices, top, left, directions[1] < 0)
 
 
 def centres_of(prepared: np.ndarray) -> Notes:

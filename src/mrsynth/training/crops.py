@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -16,6 +17,17 @@ GPU_SHARE = 0.4
 """The share of a GPU's free memory that the arrays may take."""
 
 
+class Window(NamedTuple):
+    """A patch's place in an item's array, once `axes` has ordered that as (channels, slices, rows, columns)."""
+
+    item: int
+    axes: Sequence[int]
+    slices: np.ndarray
+    top: int
+    left: int
+    is_mirrored: bool
+
+
 class Crops:
     """A GPU gathers a batch in a few operations. A processor would need longer for that than the GPU for its step."""
 
@@ -28,24 +40,32 @@ class Crops:
             for start, array in zip(self.starts, cache, strict=False):
                 self.resident[start : start + array.size] = torch.tensor(array).flatten()
 
-    def offsets(self, item: int, axis: int, positions: np.ndarray) -> np.ndarray:
-        """Positions along an axis of an item's array, as offsets in its memory."""
-        size, *later = self.shapes[item][axis:]
-        return np.where((positions >= 0) & (positions < size), positions * math.prod(later), OUTSIDE)
-
-    def cut(self, items: np.ndarray, offsets: Sequence[np.ndarray]) -> Tensor:
-        """One patch of each item, from the `offsets` (patches, size) of each of its axes. Outside is zero."""
+    def cut(self, windows: Sequence[Window], size: int) -> Tensor:
+        """The patches as (windows, channels, slices, size, size). What lies outside an array is zero."""
         if self.resident is None:
-            index = _outer_sum([torch.from_numpy(part) for part in offsets]).numpy()
-            patches = [self.cache[item].take(part, mode="clip") for item, part in zip(items, index, strict=True)]
-            return torch.from_numpy(np.where(index >= 0, patches, 0))
-        parts = (offsets[0] + self.starts[items, None], *offsets[1:])
-        places = _outer_sum([sent(torch.from_numpy(part), self.device) for part in parts])
+            return torch.from_numpy(np.stack([self._copied(window, size) for window in windows]))
+        by_axis = zip(*(self._offsets(window, size) for window in windows), strict=True)
+        places, *later = (sent(torch.from_numpy(np.stack(offsets)), self.device) for offsets in by_axis)
+        for offsets in later:
+            places = places[..., None] + offsets.view(len(windows), *[1] * (places.ndim - 1), -1)
         return self.resident[places.clamp(min=0)].masked_fill_(places < 0, 0)
 
+    def _copied(self, window: Window, size: int) -> np.ndarray:
+        array = self.cache[window.item].transpose(window.axes)
+        patch = np.zeros((len(array), len(window.slices), size, size), array.dtype)
+        target = patch[..., ::-1] if window.is_mirrored else patch
+        for number, index in enumerate(window.slices):
+            part = array[:, index, window.top : window.top + size, window.left : window.left + size]
+            target[:, number, : part.shape[1], : part.shape[2]] = part
+        return patch
 
-def _outer_sum(parts: list[Tensor]) -> Tensor:
-    total = parts[0]
-    for part in parts[1:]:
-        total = total[..., None] + part.view(len(part), *[1] * (total.ndim - 1), -1)
-    return total
+    def _offsets(self, window: Window, size: int) -> list[np.ndarray]:
+        """For each axis, the offsets in `resident` whose sums are the places of the patch's voxels."""
+        shape, steps = self.shapes[window.item], np.arange(size)
+        columns = window.left + (steps[::-1] if window.is_mirrored else steps)
+        positions = np.arange(shape[0]), window.slices, window.top + steps, columns
+        first, *later = (
+            np.where(along < shape[axis], along * math.prod(shape[axis + 1 :]), OUTSIDE)
+            for axis, along in zip(window.axes, positions, strict=True)
+        )
+        return [first + self.starts[window.item], *later]

@@ -12,7 +12,8 @@ from torch.nn.utils.rnn import pad_sequence
 def orthogonalize(matrices: list[Tensor]) -> list[Tensor]:
     """Bring every singular value of each matrix near one, by five quintic Newton-Schulz iterations.
 
-    Matrices with the same short side go through together, padded with zeros, which stay zeros.
+    Matrices with the same short side go through together, padded with zeros, which stay zeros. The iteration
+    is stable in bfloat16, so it may run under autocast.
     """
     is_tall = [len(matrix) > matrix.shape[1] for matrix in matrices]
     tall = [matrix if keeps else matrix.T for matrix, keeps in zip(matrices, is_tall, strict=True)]
@@ -25,7 +26,7 @@ def orthogonalize(matrices: list[Tensor]) -> list[Tensor]:
         for _ in range(5):
             gram = batch.mT @ batch
             batch = torch.baddbmm(batch, batch, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), beta=3.4445)
-        for index, padded in zip(members, batch, strict=True):
+        for index, padded in zip(members, batch.float(), strict=True):
             tall[index] = padded[: len(tall[index])]
     return [matrix if keeps else matrix.T for matrix, keeps in zip(tall, is_tall, strict=True)]
 

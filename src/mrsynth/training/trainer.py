@@ -168,7 +168,8 @@ class StagedTrainer(Trainer):
             (group,) = optimizer.param_groups
             group["lr"] = optimizer.defaults["lr"] * rate_factor((self.progress - start) / (stage.until - start))
             torch.nn.utils.clip_grad_norm_(group["params"], 1.0)
-            optimizer.step()
+            with autocast(self.state.device, self.precision):
+                optimizer.step()
         losses = {name: value.detach() for name, value in losses.items()}
         self.history.append(losses)
         self.step += 1

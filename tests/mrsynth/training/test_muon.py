@@ -4,12 +4,15 @@ import torch
 from mrsynth.training.muon import Muon, orthogonalize
 
 
+@pytest.mark.parametrize(("is_reduced", "tolerance"), [(False, 1e-4), (True, 0.03)])
 @pytest.mark.parametrize("shape", [(8, 40), (40, 8)])
-def test_orthogonalizing_keeps_the_singular_vectors_and_evens_the_values(shape):
+def test_orthogonalizing_keeps_the_singular_vectors_and_evens_the_values(shape, is_reduced, tolerance):
     matrix = torch.randn(shape)
     left, _, right = torch.linalg.svd(matrix, full_matrices=False)
-    core = left.T @ orthogonalize([matrix])[0] @ right.T
-    torch.testing.assert_close(core, core.diagonal().diag(), atol=1e-4, rtol=0)
+    with torch.autocast("cpu", torch.bfloat16, enabled=is_reduced):
+        (result,) = orthogonalize([matrix])
+    core = left.T @ result @ right.T
+    torch.testing.assert_close(core, core.diagonal().diag(), atol=tolerance, rtol=0)
     assert 0.6 < core.diagonal().min() < core.diagonal().max() < 1.25
 
 
