@@ -1,5 +1,6 @@
 """Every problem of a data set, found by reading it as training would."""
 
+import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -15,6 +16,7 @@ from .examination import Examination
 from .inventory import Inventory
 from .names import OTHER_NAMES
 from .progress import progress_bar
+from .reports.tables import write_csv
 from .splits import Subject, leaks
 from .subjects import find_subjects
 from .volumes import Grid, read_grid, read_volume
@@ -30,6 +32,7 @@ class Finding:
     notes: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     fingerprints: list[str] = field(default_factory=list, repr=False)
+    member: Subject | None = field(default=None, repr=False)
 
 
 def check_data(data: Path, hounsfield: Sequence[str], force: bool, register: bool) -> list[Finding]:
@@ -42,6 +45,7 @@ def check_data(data: Path, hounsfield: Sequence[str], force: bool, register: boo
                 finding = (
                     _pair(member, force) if isinstance(member, Pair) else _subject(member, hounsfield, force, register)
                 )
+                finding.member = member
                 if member.name in doubled:
                     finding.problems.append(f"{doubled[member.name]} Put both in one split.")
                 copied = (owners.setdefault(mark, finding) for mark in finding.fingerprints)
@@ -54,6 +58,24 @@ def check_data(data: Path, hounsfield: Sequence[str], force: bool, register: boo
         remedy = "No file's name ends in a known contrast, and no subject has two. Rename them, or use a datalist."
         findings.append(Finding(str(data), "", problems=[remedy]))
     return findings + unnamed
+
+
+def write_datalist(findings: Sequence[Finding], path: Path) -> None:
+    """What was understood, for the user to correct. A scan that a problem names is left for the user to enter."""
+    rows, people = [], dict[str, int]()
+    for finding in findings:
+        row: dict[str, object] = {"subject": finding.subject}
+        if member := finding.member:
+            row |= {"person": f"person-{people.setdefault(member.person, len(people) + 1)}", "cohort": member.cohort}
+            row["split"] = "" if member.is_split_drawn else member.split
+            labels = {"seg" if kind == "lesion" else "brainmask": file for kind, file in member.labels.items()}
+            for name, file in (member.scans | labels).items():
+                is_doubtful = any(str(file) in problem for problem in finding.problems)
+                row[name] = "" if is_doubtful else f"./{Path(os.path.relpath(file, path.parent)).as_posix()}"
+        rows.append(row)
+    remarks = ({"problems": " ".join(found.problems), "notes": " ".join(found.notes)} for found in findings)
+    columns = dict.fromkeys((name for row in rows for name in row), "")
+    write_csv(path, [columns | row | remark for row, remark in zip(rows, remarks, strict=True)])
 
 
 def _members(data: Path) -> tuple[list[Subject], list[Pair], list[Finding]]:
@@ -93,7 +115,7 @@ def _subject(subject: Subject, hounsfield: Sequence[str], force: bool, register:
             finding.grids[name] = f"{_described(read_grid(path))}, {path}"
     with _noting(finding):
         if subject.scans:
-            examination = Examination.read(subject.scans, hounsfield, force=force, register=register)
+            examination = Examination.read(subject.scans, hounsfield, force=force, register=register, subject=subject)
             finding.fingerprints = [scan.fingerprint for scan in examination.scans.values()]
             finding.notes += [
                 f"{name} is {mm} mm off, and will be registered." for name, mm in examination.moved.items()

@@ -4,14 +4,16 @@ import csv
 import io
 import json
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from .errors import MrsynthError
-from .names import LABELS, LESION_LABELS, OTHER_NAMES, VOLUME_SUFFIX, contrast_name, split_name, stem
+from .names import LABELS, LESION_LABELS, OTHER_NAMES, VOLUME_SUFFIX, contrast_in, contrast_name, split_name, stem
+from .progress import log
 from .splits import Subject, assign_splits
+from .volumes import is_synthetic
 
 Entry = dict[str, Any]
 SPLIT_NAMES = {"train": "train", "training": "train", "test": "test", "testing": "test"}
@@ -19,6 +21,7 @@ SPLIT_NAMES |= {"val": "val", "valid": "val", "validation": "val"}
 NAME_KEYS = ("subject", "subjectid", "participantid", "patient", "patientid", "case", "caseid", "id", "name")
 SCAN_KEYS = {*OTHER_NAMES, "image", "magnitude", "phase"}
 BY_SCAN = {"modality", "contrast", "sequence"}
+FILE_KEYS = ("path", "file", "filename", "filepath", "image")
 ABSENT = {"", "-", "na", "n/a", "#n/a", "nan", "none", "null"}
 
 
@@ -29,7 +32,9 @@ def is_datalist(data: object) -> bool:
 def read_datalist(path: Path) -> list[Subject]:
     try:
         text = path.read_text(encoding="utf-8-sig")
-        entries, channels = _json_entries(text) if path.suffix.lower() == ".json" else (_table_entries(text), [])
+        entries, channels = (
+            _json_entries(text, path.parent) if path.suffix.lower() == ".json" else (_table_entries(text), [])
+        )
         subjects = subjects_of(entries, path.parent, channels)
     except UnicodeError as error:
         raise MrsynthError(f"{path} is not UTF-8 text. Save it as that, such as with Excel's CSV UTF-8.") from error
@@ -43,27 +48,48 @@ def read_datalist(path: Path) -> list[Subject]:
 def subjects_of(entries: list[Entry], folder: Path, channels: list[str]) -> list[Subject]:
     """`channels` names the volumes of `image` in turn, as the Decathlon's `modality` does."""
     subjects, splits, visits = [], [], Counter[str]()
+    entries = [{_column(k): v for k, v in entry.items() if str(v).strip().lower() not in ABSENT} for entry in entries]
+    split_key = _split_column(entries)
     for entry in entries:
-        entry = {_column(key): value for key, value in entry.items() if str(value).strip().lower() not in ABSENT}
-        files = list(_files(entry, folder, channels))
+        files = [(key, path) for key, path in _files(entry, folder, channels) if _is_acquired(path)]
         if not (scans := sorted((key, path) for key, path in files if key not in LABELS)):
             continue
         person = next((str(entry[key]).strip() for key in NAME_KEYS if key in entry), "")
         name = re.sub(r"[/\\]|^\.", "_", person or _name_of(scans[0][1]))
         visits[name] += 1
         name = name if visits[name] == 1 else f"{name}_visit-{visits[name]}"
-        subject = Subject(Path(name), person=person, cohort=str(entry.get("cohort", entry.get("site", ""))).strip())
+        cohort, person = str(entry.get("cohort", entry.get("site", ""))).strip(), str(entry.get("person", person))
+        subject = Subject(Path(name), person=person, cohort=cohort, is_listed=True)
         for contrast, path in files:
             if contrast in (*LESION_LABELS, "brainmask"):
                 subject.labels["brain" if contrast == "brainmask" else "lesion"] = path
             elif contrast not in LABELS:
                 subject.add(contrast, path)
-        split = str(entry.get("split", "")).strip().lower()
+        split = str(entry.get(split_key, "")).strip().lower()
         if split and split not in SPLIT_NAMES:
             raise ValueError(f"the split of {name} is {split!r}. Write train, val or test")
         subjects.append(subject)
         splits.append(SPLIT_NAMES.get(split, ""))
+    if any(splits) and not all(splits):
+        raise ValueError(f"the split of {subjects[splits.index('')].name} is blank. Write train, val or test")
     return assign_splits(subjects, splits) if subjects else []
+
+
+def _split_column(entries: list[Entry]) -> str:
+    """The one called split; or else one, under any name, that holds nothing but names of splits."""
+    values: dict[str, set[str]] = defaultdict(set)
+    for entry in entries:
+        for key, value in entry.items():
+            values[key].add(str(value).strip().lower())
+    named = (key for key in values if key not in NAME_KEYS and values[key] <= set(SPLIT_NAMES))
+    return "split" if "split" in values else next(named, "split")
+
+
+def _is_acquired(path: Path) -> bool:
+    if VOLUME_SUFFIX.search(path.name) and is_synthetic(path):
+        log.warning("Leaving out %s, which mrsynth made.", path)
+        return False
+    return True
 
 
 def _column(key: str) -> str:
@@ -98,7 +124,7 @@ def _name_of(path: Path) -> str:
     return stem(path) if contrast_name(path.parent.name) in SCAN_KEYS else f"{path.parent.resolve().name}_{stem(path)}"
 
 
-def _json_entries(text: str) -> tuple[list[Entry], list[str]]:
+def _json_entries(text: str, folder: Path) -> tuple[list[Entry], list[str]]:
     content = json.loads(text)
     sections = content if isinstance(content, dict) else {"": content}
     entries = [
@@ -108,7 +134,22 @@ def _json_entries(text: str) -> tuple[list[Entry], list[str]]:
         for item in items
     ]
     named = sections.get("modality") or sections.get("channel_names")
-    return entries, [contrast_name(name) for name in named.values()] if isinstance(named, dict) else []
+    channels = [contrast_name(name) for name in named.values()] if isinstance(named, dict) else []
+    return entries or list(_nnunet_entries(folder, channels)), channels
+
+
+def _nnunet_entries(folder: Path, channels: list[str]) -> Iterator[Entry]:
+    """nnU-Net lists no cases. Its files are named CASE_0000 and so on, by their channel."""
+    for images, split in (("imagesTr", "train"), ("imagesTs", "test")):
+        cases: dict[str, Entry] = defaultdict(dict)
+        for path in sorted((folder / images).glob("[!.]*")):
+            case, _, number = stem(path).rpartition("_")
+            if VOLUME_SUFFIX.search(path.name) and number.isdecimal() and int(number) < len(channels):
+                cases[case][channels[int(number)]] = f"{images}/{path.name}"
+                labels = f"{images.replace('images', 'labels')}/{case}{path.name.removeprefix(stem(path))}"
+                cases[case] |= {"seg": labels} if (folder / labels).is_file() else {}
+        given = {"split": split} if any((folder / "imagesTs").glob("[!.]*")) else {}
+        yield from ({"subject": case} | given | scans for case, scans in cases.items())
 
 
 def _table_entries(text: str) -> list[Entry]:
@@ -119,8 +160,6 @@ def _table_entries(text: str) -> list[Entry]:
     delimiter = max(",;\t|", key="".join(lines[start : start + 1]).count)
     rows = csv.reader(io.StringIO("".join(lines[start:])), delimiter=delimiter, skipinitialspace=True, strict=True)
     header, entries = [_column(cell) for cell in next(rows, [])], []
-    if BY_SCAN & set(header) and not SCAN_KEYS & set(header):
-        raise ValueError("it has a row for each scan. Give it a row for each subject, and a column for each contrast")
     if doubles := [name for name, count in Counter(header).items() if name and count > 1]:
         raise ValueError(f"two columns are named {doubles[0]}. Keep one")
     for row in rows:
@@ -128,4 +167,19 @@ def _table_entries(text: str) -> list[Entry]:
             raise ValueError(f"line {start + rows.line_num} has more cells than the header. Quote paths with commas")
         if list(map(_column, row)) != header:
             entries.append({key: cell for key, cell in zip(header, row, strict=False) if key})
-    return entries
+    return _by_subject(entries) if BY_SCAN & set(header) and not (SCAN_KEYS - {"image"}) & set(header) else entries
+
+
+def _by_subject(rows: list[Entry]) -> list[Entry]:
+    """From a table with a row for each scan: its subject, its contrast, its file, and perhaps its session."""
+    subjects: dict[tuple[str, ...], Entry] = {}
+    for row in (row for row in rows if any(map(str.strip, row.values()))):
+        kinds = (sorted(BY_SCAN), NAME_KEYS, FILE_KEYS)
+        contrast, name, file = (next((row[key] for key in keys if row.get(key)), None) for keys in kinds)
+        if not (contrast and name and file):
+            raise ValueError("it has a row for each scan, so each row needs a subject, a contrast and a path")
+        others = {key: cell for key, cell in row.items() if key not in (*BY_SCAN, *FILE_KEYS)}
+        entry = subjects.setdefault((name, *(row.get(key, "") for key in ("session", "visit", "date"))), others)
+        named = contrast_in(contrast)
+        entry.setdefault(named.pop() if len(named) == 1 else contrast_name(contrast), []).append(file)
+    return list(subjects.values())

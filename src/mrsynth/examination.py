@@ -7,13 +7,16 @@ from typing import Self
 
 from torch import Tensor
 
+from .background import with_zero_air
 from .brain.finder import LEAST_BRAIN, Look, brain_mask, brain_probability, glance
 from .errors import MrsynthError
-from .geometry import Slicing, resample
+from .geometry import Slicing, resample, same_grid
 from .hardware import volume_pool
-from .intensity import AIR, FORCE, check_hounsfield, is_blank, tissue_median
+from .intensity import AIR, FORCE, check_hounsfield, is_blank, is_mask, tissue_median
+from .progress import log
 from .records import fingerprint
 from .registration import Reference
+from .splits import Subject
 from .volumes import Grid, Source, Volume, read_grid, read_volume
 
 LOOKS = {"t1": "t1", "t1ce": "t1", "t2": "t2", "flair": "flair"}
@@ -33,8 +36,8 @@ class Scan:
     fingerprint: str
 
     @classmethod
-    def read(cls, name: str, source: Source, is_ct: bool, force: bool) -> Self | None:
-        """None for a blank scan that is forced."""
+    def read(cls, name: str, source: Source, is_ct: bool, force: bool, is_listed: bool = False) -> Self | None:
+        """None for a blank scan that is forced. A datalist's word on the contrast, `is_listed`, beats its look."""
         volume = read_volume(source)
         if force and is_blank(volume):
             return None
@@ -43,33 +46,49 @@ class Scan:
             if not force:
                 check_hounsfield(volume)
             return cls(Volume(volume.voxels.sub_(AIR).clamp_(min=0), volume.grid), Look(-AIR), mark)
-        look = glance(volume, tissue_median(volume, force))
+        if not is_blank(volume):
+            volume = with_zero_air(volume, may_be_divided=LOOKS.get(name) == "t1")
+        median = tissue_median(volume, force)
+        if not force and is_mask(volume):
+            raise MrsynthError(f"{volume.grid.name} has only two values, as a mask does. Give the scan; {FORCE}")
+        look = glance(volume, median)
         can_be_judged = (volume.grid.spacing * volume.grid.shape).min() >= LEAST_JUDGED
         if not force and can_be_judged and look.contrasts.get(LOOKS.get(name, ""), 1) < DOUBTED:
             seen = max(LOOKS.values(), key=look.contrasts.__getitem__)
+            doubt = f"{volume.grid.name} is given as {name}, but looks like {seen}."
+            if look.contrasts[seen] > LIKELY and not is_listed:
+                raise MrsynthError(f"{doubt} Check its name, or confirm it in a datalist; {FORCE}")
             if look.contrasts[seen] > LIKELY:
-                raise MrsynthError(
-                    f"{volume.grid.name} is given as {name}, but looks like {seen}. Check its name; {FORCE}"
-                )
+                log.warning("%s Following the datalist.", doubt)
         return cls(volume, look, mark)
 
 
 @dataclass(frozen=True)
 class Examination:
-    """The first scan is the reference. `moved` says how far registration moved any of the others, in mm."""
+    """The first scan is the reference. `moved` says how far registration moved any of the others, in mm.
+
+    `given_brain` is the user's own mask, which takes the place of the brain finder's.
+    """
 
     scans: dict[str, Scan]
     moved: dict[str, float] = field(default_factory=dict)
+    given_brain: Volume | None = None
 
     @classmethod
     def read(
-        cls, sources: Mapping[str, Source], hounsfield: Sequence[str], *, force: bool = False, register: bool = True
+        cls,
+        sources: Mapping[str, Source],
+        hounsfield: Sequence[str],
+        *,
+        force: bool = False,
+        register: bool = True,
+        subject: Subject | None = None,
     ) -> Self:
-        """Raises one error, with a line for each scan that is refused."""
+        """Raises one error, with a line for each scan that is refused. The scans may be a data set's `subject`."""
 
         def read(name: str) -> Scan | MrsynthError | None:
             try:
-                return Scan.read(name, sources[name], name in hounsfield, force)
+                return Scan.read(name, sources[name], name in hounsfield, force, bool(subject and subject.is_listed))
             except MrsynthError as error:
                 return error
 
@@ -86,7 +105,11 @@ class Examination:
             raise MrsynthError("Every scan is blank. Check how they were converted.")
         if not force:
             _check_that_they_belong_together(scans)
-        return cls._registered(scans) if register and len(scans) > 1 else cls(scans)
+        examination = cls._registered(scans) if register and len(scans) > 1 else cls(scans)
+        if not subject or "brain" not in subject.labels:
+            return examination
+        mask = read_volume(subject.labels["brain"])
+        return replace(examination, given_brain=examination.placed(mask) or mask)
 
     @classmethod
     def _registered(cls, scans: dict[str, Scan]) -> Self:
@@ -97,6 +120,14 @@ class Examination:
             if distance:
                 scans[name], examination.moved[name] = replace(scans[name], volume=volume), round(distance, 1)
         return examination
+
+    def narrowed(self, names: Sequence[str]) -> Self:
+        return replace(self, scans={name: self.scans[name] for name in names})
+
+    def placed(self, volume: Volume, *likeliest: str) -> Volume | None:
+        """A volume on the grid of one of the scans, moved as registration moved that scan. None if it is on none."""
+        grids = (self.scans[name].volume.grid for name in (*likeliest, *self.scans))
+        return next((Volume(volume.voxels, g) for g in grids if same_grid(volume.grid, read_grid(g.stored))), None)
 
     @property
     def has_skull(self) -> bool:
@@ -109,6 +140,8 @@ class Examination:
 
     def brain(self, grid: Grid) -> Tensor:
         """The brain on a grid, as all MR scans together show it."""
+        if self.given_brain:
+            return resample(self.given_brain, grid, "nearest") > 0
         showing = (scan for scan in self.scans.values() if scan.look.contrasts)
         mask = brain_mask(resample(brain_probability(scan.volume, scan.look), grid) for scan in showing)
         slicing = Slicing.of(grid)

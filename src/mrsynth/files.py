@@ -3,17 +3,27 @@
 import json
 import os
 import shutil
+import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from filelock import FileLock, Timeout
 
 from .errors import MrsynthError, require_choice
 
+NOT_RAW_DATA = ("derivatives", "sourcedata")
+"""The folders in which BIDS keeps other forms of the same scans."""
+
 
 def walk(root: Path) -> Iterator[tuple[Path, list[Path]]]:
-    """Each folder with its files, in order, without what is hidden and without BIDS derivatives."""
+    """Each folder with its files, in order, without what is hidden and without links that lead back up."""
+    lineages = {str(root): {root.resolve(), *root.resolve().parents}}
     for folder, folders, files in os.walk(root, followlinks=True):
-        folders[:] = sorted(name for name in folders if not name.startswith(".") and name != "derivatives")
+        above = lineages.pop(folder)
+        below = {name: Path(folder, name).resolve() for name in sorted(folders) if not name.startswith(".")}
+        folders[:] = (name for name, real in below.items() if real not in above and name not in NOT_RAW_DATA)
+        lineages |= {os.path.join(folder, name): above | {below[name]} for name in folders}  # noqa: PTH118
         yield Path(folder), [Path(folder, name) for name in sorted(files) if not name.startswith(".")]
 
 
@@ -25,30 +35,43 @@ def refuse_existing(paths: Iterable[Path], overwrite: bool) -> None:
 
 
 @contextmanager
-def replacing(path: Path, writer: str = "") -> Iterator[Path]:
+def replacing(path: Path) -> Iterator[Path]:
     """Yield a hidden path of the same name, which takes the place of `path` once the block has ended well.
 
-    Files written beside the hidden path move with it, and before it. Writing again clears what a kill left behind.
-    Processes that may write one path at the same time each give their own `writer`.
+    Files written beside the hidden path move with it, and before it.
     """
-    folder = path.with_name(f".partial-{writer}{path.name}")
-    shutil.rmtree(folder, ignore_errors=True)
-    folder.mkdir(parents=True, exist_ok=True)
     try:
-        yield folder / path.name
-        for partial in sorted(folder.iterdir(), key=lambda partial: partial.name == path.name):
-            if partial.is_dir() and path.is_dir():
-                path.replace(folder / ".replaced")
-            partial.replace(path.with_name(partial.name))
-    except OSError as error:  # a full disk names no file, and other errors would name the hidden one
+        with _own_folder(path.with_name(f".partial-{path.name}")) as folder:
+            yield folder / path.name
+            for partial in sorted(folder.iterdir(), key=lambda partial: partial.name == path.name):
+                if partial.is_dir() and path.is_dir():
+                    path.replace(folder / ".replaced")
+                partial.replace(path.with_name(partial.name))
+    except OSError as error:  # A full disk names no file, and other errors would name the hidden one.
         raise OSError(error.errno, error.strerror or str(error), str(path)) from error
+
+
+@contextmanager
+def _own_folder(shared: Path) -> Iterator[Path]:
+    """Each writer locks a folder of its own in `shared`. One whose lock is free was left by a kill, and is cleared."""
+    folder = shared / uuid.uuid4().hex
+    try:
+        with FileLock(folder.with_suffix(".lock")):
+            folder.mkdir()
+            yield folder
     finally:
-        shutil.rmtree(folder)
+        for abandoned in {folder, *shared.glob("*/")}:
+            with suppress(Timeout, OSError):
+                with FileLock(abandoned.with_suffix(".lock"), timeout=0):
+                    shutil.rmtree(abandoned, ignore_errors=True)
+                abandoned.with_suffix(".lock").unlink()
+        with suppress(OSError):  # Another writer is still at work.
+            shared.rmdir()
 
 
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as partial:
-        partial.write_text(text, encoding="utf-8")
+        partial.write_text(text, encoding="utf-8", errors="backslashreplace")  # A file's name may not be UTF-8.
 
 
 def write_json(path: Path, content: object) -> None:

@@ -19,6 +19,12 @@ def is_blank(volume: Volume) -> bool:
     return bool(values.max() <= max(values.min(), 0))
 
 
+def is_mask(volume: Volume) -> bool:
+    values = volume.voxels.numpy().ravel(order="K")
+    sample = values[:: 1 + 2 * (values.size // 2**18)]
+    return len(np.unique(sample)) <= 2 and bool(np.isin(values, [values.min(), values.max()]).all())
+
+
 def signal_values(volume: Volume, force: bool = False) -> np.ndarray:
     """The positive voxels of an MR magnitude, after a check that it is one."""
     values = volume.voxels.numpy().ravel(order="K")

@@ -1,16 +1,22 @@
 """Everything in a data folder that may be a scan."""
 
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
 from .errors import MrsynthError
 from .files import walk
-from .formats.dicom import Series, series_in
-from .formats.dicom_files import is_dicom
+from .formats.dicom import Series, series_in, with_parts_refused
+from .formats.dicom_headers import is_dicom
 from .kspace.opening import is_raw
 from .names import LABELS, VOLUME_SUFFIX, split_name, stem
 from .volumes import is_synthetic
+
+NO_SCAN = re.compile(
+    r"(^|/)(func|dwi|perf)/sub-[^/]*$|/sub-[^/]*(_part-(real|imag)_|_(phasediff|phase[12]|fieldmap|epi)\.)[^/]*$|-DTI-\d+\."
+)
+"""What BIDS holds besides the magnitude and phase of anatomy, and IXI's diffusion images."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +39,8 @@ class Inventory:
         found = cls(Path(str(data)))
         for folder, files in walk(found.root):
             for path in files:
+                if NO_SCAN.search(path.as_posix()) or (path.suffix == ".hdr" and not path.with_suffix(".img").exists()):
+                    continue
                 if is_raw(path):
                     found.raw.append(path)
                 elif VOLUME_SUFFIX.search(path.name) and split_name(stem(path))[1] in LABELS:
@@ -44,4 +52,5 @@ class Inventory:
                     found.series.extend(series for series in series_in(folder) if series.is_scan)
                 except MrsynthError as error:
                     found.unreadable[folder] = str(error)
+        found.series[:] = with_parts_refused(found.series)
         return found

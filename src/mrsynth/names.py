@@ -3,16 +3,16 @@
 import re
 from pathlib import Path
 
-VOLUME_SUFFIX = re.compile(r"\.(nii|nii\.gz|mgz|mgh|mha|mhd|nrrd|nhdr)$", re.IGNORECASE)
+VOLUME_SUFFIX = re.compile(r"\.(nii|nii\.gz|mgz|mgh|mha|mhd|nrrd|nhdr|hdr)$", re.IGNORECASE)
 SYNTHETIC = "mrsynth synthetic"
 """How the description in the header of every output begins."""
 LESION_LABELS = frozenset({"seg", "segm", "segmentation", "label", "labels", "lesion", "lesions"})
-LABELS = LESION_LABELS | {"dseg", "probseg", "mask", "brainmask"}
+LABELS = LESION_LABELS | {"dseg", "probseg", "mask", "brainmask", "defacemask"}
 OTHER_NAMES = {
-    "t1": ("t1w", "t1n", "t1pre", "mprage"),
-    "t1ce": ("t1c", "t1gd", "t1post", "t1gad", "t1km"),
+    "t1": ("t1w", "t1n", "t1pre", "mprage", "3dt1", "unit1"),
+    "t1ce": ("t1c", "ct1", "cet1", "t1wce", "t1gd", "t1post", "t1gad", "t1km"),
     "t2": ("t2w",),
-    "flair": ("t2f", "t2flair"),
+    "flair": ("t2f", "t2flair", "3dflair"),
     "pd": ("pdw",),
     "mra": ("angio", "tof"),
     "ct": (),
@@ -43,7 +43,7 @@ def split_name(name: str) -> tuple[str, str]:
     assert word is not None
     prefix, contrast = name[: word.start()].rstrip("-_. "), contrast_name(word[0])
     enhanced = re.search(r"_ce-(?!(none|no|pre|native?)(_|$))", prefix)  # BIDS names the contrast agent
-    return re.sub(r"_ce-[a-zA-Z0-9]+", "", prefix), contrast + "ce" if enhanced else contrast
+    return re.sub(r"_ce-[a-zA-Z0-9]+", "", prefix), contrast + "ce" if enhanced and contrast != "mra" else contrast
 
 
 def contrast_in(description: str, has_agent: bool = False) -> set[str]:
@@ -59,6 +59,11 @@ def contrast_in(description: str, has_agent: bool = False) -> set[str]:
     if "t1" in found and (has_agent or "t1ce" in found or _AGENT.search(text)) and not _NO_AGENT.search(text):
         return found - {"t1"} | {"t1ce"}
     return found
+
+
+def names_agent(value: object) -> bool:
+    """Whether a header's field for the contrast agent says that one was given."""
+    return str(value or "no").lower() not in ("no", "none", "n/a")
 
 
 def label_kind(name: str) -> str:

@@ -4,8 +4,10 @@ import hashlib
 import json
 import re
 import zipfile
+from dataclasses import asdict
 from pathlib import Path
 
+from . import records
 from .configs import read_config
 from .errors import MrsynthError
 from .files import refuse_existing, replacing, write_text
@@ -25,6 +27,8 @@ def bundle_files(root: Path) -> list[Path]:
 def pack(root: Path, out: Path, name: str | None, version: str | None, overwrite: bool) -> Path:
     """Write NAME_vVERSION.zip and its checksum. The same bundle always gives the same bytes."""
     contents = {path: (root / path).read_bytes() for path in bundle_files(root)}
+    if Path(records.FILE) in contents:
+        contents[Path(records.FILE)] = json.dumps(asdict(records.TrainingRecord.read(root)), indent=2).encode()
     metadata, name = json.loads(contents[METADATA]), name or root.resolve().name
     if version is not None:
         metadata |= {"version": version, "changelog": {version: "Packed by its maker."} | metadata["changelog"]}

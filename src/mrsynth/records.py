@@ -1,19 +1,18 @@
-"""What a model remembers of its training subjects: hashes of their scans and of their folders' names."""
+"""What a model remembers of its training subjects: fingerprints of their scans, and nothing of their names."""
 
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from .errors import MrsynthError
 from .files import write_json
-from .formats.dicom import FROM_HEADER
-from .splits import Subject
-from .volumes import Volume
+from .volumes import Source, Volume, read_volume
 
 FILE = "models/trained_on.json"
 
@@ -27,23 +26,27 @@ def fingerprint(volume: Volume) -> str:
 
 @dataclass(frozen=True)
 class TrainingRecord:
-    """`scans` are fingerprints, and `people` hashed names. `stripped` is whether no scan had its skull."""
+    """`scans` are fingerprints. `stripped` is whether nearly all that the model saw was brains without skulls."""
 
     scans: list[str]
-    people: list[str]
     stripped: bool = False
 
     @classmethod
-    def of(cls, subjects: Iterable[Subject], fingerprints: Iterable[str], stripped: bool = False) -> Self:
-        return cls(sorted(set(fingerprints)), sorted({_person(subject) for subject in subjects}), stripped)
+    def of(cls, fingerprints: Iterable[str], stripped: bool = False) -> Self:
+        return cls(sorted(set(fingerprints)), stripped)
+
+    @classmethod
+    def of_stored(cls, stored: Mapping[str, Any]) -> Self:
+        """Formats 2 and 3 also held hashed names, which are dropped, since a short name can be guessed from those."""
+        return cls.of(stored["scans"], stored["stripped"])
 
     @classmethod
     def read(cls, bundle_root: str | Path) -> Self:
         """Runs of format 1 have an empty record."""
         path = Path(str(bundle_root), FILE)
         try:
-            return cls(**json.loads(path.read_bytes())) if path.exists() else cls([], [])
-        except (ValueError, TypeError) as error:
+            return cls.of_stored(json.loads(path.read_bytes())) if path.exists() else cls([])
+        except (ValueError, TypeError, KeyError) as error:
             raise MrsynthError(f"{path} is damaged. Copy it again from its run.") from error
 
     def write(self, folder: Path) -> None:
@@ -51,21 +54,21 @@ class TrainingRecord:
 
     def joined(self, earlier: "TrainingRecord") -> "TrainingRecord":
         """A fine-tuned model has also seen all that its origin saw."""
-        return TrainingRecord(
-            sorted({*self.scans, *earlier.scans}), sorted({*self.people, *earlier.people}), self.stripped
-        )
+        return self.of([*self.scans, *earlier.scans], self.stripped)
 
-    def trained_on(self, subject: Subject, fingerprints: Iterable[str]) -> str:
-        """yes, by a scan's content; maybe, by the person's name; no; or unknown, without a record."""
+    def trained_on(self, fingerprints: Iterable[str]) -> str:
+        """yes or no, by the content of a subject's scans; or unknown, without a record."""
         if not self.scans:
             return "unknown"
-        return "yes" if set(fingerprints) & set(self.scans) else "maybe" if _person(subject) in self.people else "no"
+        return "yes" if set(fingerprints) & set(self.scans) else "no"
 
-
-def _person(subject: Subject) -> str:
-    """A hash can be guessed, so an ID from a DICOM header stays out of even that."""
-    name = str(subject.name) if subject.person.startswith(FROM_HEADER) else Path(subject.person).name
-    return _hash(name.encode(errors="replace"))
+    def knows_any(self, sources: Iterable[Source]) -> bool:
+        """Whether the model trained on one of these scans. One that cannot be read is none of them."""
+        for source in sources if self.scans else ():
+            with suppress(MrsynthError):
+                if fingerprint(read_volume(source)) in self.scans:
+                    return True
+        return False
 
 
 def _hash(content: bytes) -> str:

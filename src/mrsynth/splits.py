@@ -3,7 +3,7 @@
 import hashlib
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -22,7 +22,8 @@ class Subject:
     """Scans that show the same anatomy, by contrast. `name` is a relative path, unique in its data set.
 
     `labels` may hold "lesion" and "brain". `doubles` lists the further scans of a contrast that has several. `cohort`
-    is what a datalist calls the subject's site or study.
+    is what a datalist calls the subject's site or study, and `is_listed` says that a datalist named its scans.
+    `is_split_drawn` says that the data gave no splits.
     """
 
     name: Path
@@ -33,6 +34,8 @@ class Subject:
     doubles: dict[str, list[Path]] = field(default_factory=dict)
     problem: str = ""
     cohort: str = ""
+    is_listed: bool = False
+    is_split_drawn: bool = False
 
     @property
     def files(self) -> list[Path]:
@@ -64,12 +67,15 @@ def assign_splits[Member: Subject](subjects: list[Member], given: list[str] | No
     splits = [split_of(subject.name.parts[0]) for subject in subjects] if given is None else given
     people = _people([subject.name for subject in subjects], depth=1 + (given is None and any(splits)))
     people = [subject.person or person for subject, person in zip(subjects, people, strict=True)]
-    if not any(splits):
+    if is_drawn := not any(splits):
         shuffled = sorted(set(people), key=lambda person: hashlib.sha256(os.fsencode(person)).digest())
         tenth = len(shuffled) // 10
         held_out = dict(zip(shuffled, ["val"] * tenth + ["test"] * tenth, strict=False))
         splits = [held_out.get(person, "train") for person in people]
-    return [replace(s, person=person, split=split) for s, person, split in zip(subjects, people, splits, strict=True)]
+    return [
+        replace(subject, person=person, split=split, is_split_drawn=is_drawn)
+        for subject, person, split in zip(subjects, people, splits, strict=True)
+    ]
 
 
 def leaks(subjects: Iterable[Subject]) -> dict[Path, str]:
@@ -85,10 +91,17 @@ def leaks(subjects: Iterable[Subject]) -> dict[Path, str]:
     return found
 
 
-def held_out[Member: Subject](subjects: list[Member], split: str | None) -> tuple[str | None, list[Member]]:
-    """A split with its subjects. The default is `test`, or everyone where there is none."""
+def held_out[Member: Subject](
+    subjects: list[Member], split: str | None, was_trained_on: Callable[[Member], bool] = lambda _: False
+) -> tuple[str | None, list[Member]]:
+    """A split with its subjects. The default is `test`, or everyone where there is none.
+
+    A drawn `test` counts only for a model that trained on this data, as its first training subjects show.
+    """
     require_choice("split", split, (None, *SPLITS))
-    split = split or ("test" if any(subject.split == "test" for subject in subjects) else None)
+    test, train = ([subject for subject in subjects if subject.split == name] for name in ("test", "train"))
+    if split is None and test and (not test[0].is_split_drawn or any(map(was_trained_on, train[:3]))):
+        split = "test"
     if not (chosen := [subject for subject in subjects if split in (None, subject.split)]):
         raise MrsynthError(f"No subjects found in the {split} split. Leave --split out.")
     return split, chosen

@@ -5,30 +5,33 @@ import os
 import re
 from collections import Counter
 from dataclasses import replace
-from itertools import takewhile
+from itertools import groupby, takewhile
 from pathlib import Path
 
 from .datalists import is_datalist, read_datalist
 from .errors import MrsynthError
-from .formats.dicom import Series
+from .file_names import read_names
+from .formats.dicom import IN_PARTS, Series
 from .inventory import Inventory
 from .names import OTHER_NAMES, contrast_name, label_kind, magnitude_names, split_name, stem
 from .progress import log
 from .splits import Subject, assign_splits, leaks
 
 BIDS_SESSION = re.compile(r"sub-[a-zA-Z0-9]+(_ses-[a-zA-Z0-9]+)?(?=_)")
-NOT_ANATOMY = re.compile(r"(^|/)(func|dwi|fmap|perf)/sub-[^/]*$|-DTI-\d+\.")
-"""BIDS's other kinds of scan, and IXI's diffusion images."""
+FIELD_MAP = re.compile(r"(^|/)fmap/sub-[^/]*$")
 
 
 def find_subjects(data: str | Path | None) -> list[Subject]:
     """A datalist's subjects, or a folder's: files grouped by their folder and name, and DICOM by its study."""
     if is_datalist(data):
         return read_datalist(Path(str(data)))
+    if Path(str(data), "dataset.json").is_file() and Path(str(data), "imagesTr").is_dir():
+        return read_datalist(Path(str(data), "dataset.json"))
     found = Inventory.of(data)
     subjects = file_subjects(found.root, found.volumes) | dicom_subjects(found.root, found.series)
     for path in found.labels:
-        subject = subjects.get(subject_and_contrast(found.root, path)[0])
+        plain = re.sub(r"brain[-_]mask$", "brainmask", stem(path), flags=re.IGNORECASE)
+        subject = subjects.get(subject_and_contrast(found.root, path, *split_name(plain))[0])
         if subject and (kind := label_kind(stem(path))):
             subject.labels.setdefault(kind, path)
     for folder, problem in found.unreadable.items():
@@ -55,10 +58,10 @@ def in_split[Member: Subject](subjects: list[Member], split: str) -> list[Member
 
 def file_subjects(root: Path, paths: list[Path]) -> dict[Path, Subject]:
     subjects: dict[Path, Subject] = {}
-    for path in paths:
-        if magnitude_names(stem(path)) or NOT_ANATOMY.search(path.as_posix()):
-            continue
-        name, contrast = subject_and_contrast(root, path)
+    scans = [path for path in paths if not magnitude_names(stem(path)) and not FIELD_MAP.search(path.as_posix())]
+    named = (item for _, files in groupby(scans, lambda path: path.parent) for item in read_names(list(files)).items())
+    for path, reading in named:
+        name, contrast = subject_and_contrast(root, path, *reading)
         subject = subjects.setdefault(name, Subject(name))
         if contrast in subject.scans and BIDS_SESSION.match(path.name):
             log.info("Leaving out %s: %s is the %s of that session.", path, subject.scans[contrast].name, contrast)
@@ -67,9 +70,8 @@ def file_subjects(root: Path, paths: list[Path]) -> dict[Path, Subject]:
     return subjects
 
 
-def subject_and_contrast(root: Path, path: Path) -> tuple[Path, str]:
-    """The last word of a file's name is its contrast, and the rest of its path is its subject."""
-    prefix, contrast = split_name(re.sub(r"brain[-_]mask$", "brainmask", stem(path), flags=re.IGNORECASE))
+def subject_and_contrast(root: Path, path: Path, prefix: str, contrast: str) -> tuple[Path, str]:
+    """A file's subject is its folder and the `prefix` of its name. The folder may name the contrast instead."""
     if contrast not in OTHER_NAMES and contrast_name(path.parent.name) in OTHER_NAMES:
         prefix, contrast = stem(path), contrast_name(path.parent.name)  # as in T2/SUBJECT.nii.gz
     # A folder named after the contrast, such as IXI-T2, does not tell subjects apart.
@@ -97,6 +99,8 @@ def dicom_subjects(root: Path, found: list[Series]) -> dict[Path, Subject]:
             is_reformat = series.derived and series.contrast in subject.scans
             if series.part == "magnitude" and series.contrast and not is_reformat:
                 subject.add(series.contrast, series.path)
+                if series.problem.startswith(IN_PARTS):  # Reading one of its folders alone would not show that.
+                    subject = replace(subject, problem=f"{series.path} {series.problem}.")
         if subject.scans:
             subjects[subject.name] = subject
     return subjects

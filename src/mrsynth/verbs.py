@@ -40,7 +40,7 @@ def synthesize_contrast(
     model: Location | None = None,
     **settings: Any,
 ) -> Nifti1Image | list[Nifti1Image]:
-    """Make a missing contrast, on the grid of the first input.
+    """Make a missing contrast, on the grid of the first input, or for a data set on each subject's finest.
 
     Args:
         inputs: One subject's scans by contrast, as paths, nibabel images or `MetaTensor`s; or a data set.
@@ -48,7 +48,7 @@ def synthesize_contrast(
         out: The file to write, or for a folder of subjects the folder. Without it, nothing is written.
         sources: For a folder, the contrasts to start from. The default is all that a subject has.
         model: A finished run, in place of the shipped model.
-        settings: Others of `inference.json`, such as `uncertainty`, `overwrite`, `format`, `force` and `device`.
+        settings: Others of `inference.json`, such as `uncertainty`, `grid`, `complete`, `overwrite` and `device`.
 
     Returns:
         The image; or for a folder, the images that were made. With `uncertainty=True`, each one's `extra["sd"]` is
@@ -225,14 +225,30 @@ def train(kind: str, data: Location, out: Location, *, overlays: Sequence[Locati
 
 
 def check(
-    data: Location, *, hounsfield: Sequence[str] = ("ct",), force: bool = False, register: bool = True
+    data: Location,
+    *,
+    datalist: Location | None = None,
+    hounsfield: Sequence[str] = ("ct",),
+    force: bool = False,
+    register: bool = True,
+    overwrite: bool = False,
 ) -> list[Finding]:
-    """Read a data set as training would. Returns each subject with its `grids`, `notes` and `problems`."""
-    with _without_collection():
-        from .checking import check_data
+    """Read a data set as training would. Returns each subject with its `grids`, `notes` and `problems`.
 
+    `datalist` is a CSV file to write with what was understood, which can be corrected and given back as the data.
+    """
+    with _without_collection():
+        from .checking import check_data, write_datalist
+
+    if datalist is not None and Path(datalist).suffix.lower() != ".csv":
+        raise MrsynthError(f"The datalist is written as CSV, so end {datalist} in .csv.")
+    if datalist is not None and Path(datalist).exists() and (not overwrite or Path(datalist).samefile(data)):
+        raise MrsynthError(f"{datalist} exists. Choose another name, or pass --overwrite if it is not the data.")
     with unwrapped_errors():
-        return check_data(Path(data), hounsfield, force, register)
+        findings = check_data(Path(data), hounsfield, force, register)
+        if datalist is not None:
+            write_datalist(findings, Path(datalist))
+        return findings
 
 
 def pack(

@@ -1,8 +1,10 @@
 """Reading and writing volumes. In memory, every volume's axes run as near as they can to right, anterior, superior."""
 
+import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +26,12 @@ from .names import SYNTHETIC
 MAX_VOXELS = 2**30
 MOST_PACKED = {".nii": 1, ".mgh": 1, ".gz": 1032, ".mgz": 1032}
 """The most voxels that a byte of such a file can hold."""
+VOXEL_SIZES, LONGEST_BODY = (0.01, 15.0), 2500.0
+"""In mm. The first limits a voxel's shortest side."""
+MILLIMETRES = {1: 1000.0, 3: 0.001}
+"""In a metre and in a micron, by NIfTI's codes for them."""
+SELF_CONTAINED = (".nii", ".nii.gz", ".mgz", ".mgh")
+"""A header of any other format may name a file of voxels."""
 OUTPUT_SUFFIXES = {"nifti": ".nii.gz", "dicom": ""}
 """By format. A DICOM series is a folder."""
 
@@ -62,14 +70,39 @@ def read_grid(source: Source, part: str = "magnitude") -> Grid:
     packing = MOST_PACKED.get(Path(name).suffix.lower())
     if packing and Path(name).is_file() and np.prod(shape) > packing * Path(name).stat().st_size:
         raise MrsynthError(f"{name} is cut short: it cannot hold the {shape} voxels that it claims. Copy it again.")
+    if packing and Path(name).is_file() and np.prod(shape) > max(2**28, 500 * Path(name).stat().st_size):
+        raise MrsynthError(f"{name} is too small for a scan of {shape} voxels, so it is blank. Check how it was made.")
     if image.get_data_dtype().kind not in "iuf":
         raise MrsynthError(f"{name} holds complex or colour voxels. Save its magnitude or its phase by itself.")
     affine = image.affine
     if affine is None or not np.isfinite(affine).all() or np.linalg.matrix_rank(affine[:3, :3]) < 3:
         raise MrsynthError(f"{name} has no usable affine. Convert it again from the original.")
+    affine = _in_millimetres(image, name, shape)
     orientation = io_orientation(affine)
     upright = tuple(shape[axis] for axis in np.argsort(orientation[:, 0]))
     return Grid(upright, affine @ inv_ornt_aff(orientation, shape), image, name)
+
+
+def _in_millimetres(image: Any, name: str, shape: tuple[int, ...]) -> np.ndarray:
+    """The affine, once its sizes are known to be a body's. Some writers state metres and mean mm, so sizes decide."""
+    affine, is_nifti = image.affine, isinstance(image, nib.Nifti1Pair)
+    sizes = nib.affines.voxel_sizes(affine)
+    if is_nifti and image.header["qform_code"] and image.header["sform_code"]:
+        stated, used = image.header["pixdim"][1:4], np.greater(shape, 1)
+        if (np.maximum(stated / sizes, sizes / stated.clip(min=1e-9))[used] > 1.4).any():
+            raise MrsynthError(
+                f"{name} has voxels of {sizes.round(2)} by its sform, and of {stated.round(2)} by its qform. "
+                "Set the code of the wrong one to 0, or convert it again."
+            )
+    if is_nifti and not VOXEL_SIZES[0] <= sizes.min() <= VOXEL_SIZES[1]:
+        scale = MILLIMETRES.get(int(image.header["xyzt_units"]) % 8, 1)
+        affine, sizes = np.diag([scale, scale, scale, 1]) @ affine, scale * sizes
+    if not VOXEL_SIZES[0] <= sizes.min() <= VOXEL_SIZES[1] or (sizes * shape).max() > LONGEST_BODY:
+        raise MrsynthError(
+            f"{name} has {shape} voxels of {sizes.round(4)} mm, which is no scan of a body. "
+            "Check that the voxel size in its header is in mm."
+        )
+    return affine
 
 
 def read_volume(source: Source, part: str = "magnitude") -> Volume:
@@ -79,27 +112,44 @@ def read_volume(source: Source, part: str = "magnitude") -> Volume:
     is_unscaled = type(data) is ArrayProxy  # nibabel would scale it in float64, at thrice the memory
     with reading(grid.name):
         stored = np.asarray(data.get_unscaled() if is_unscaled else data)
-    upright = apply_orientation(stored.reshape((*stored.shape, 1, 1)[:3]), io_orientation(grid.stored.affine))
-    # Files keep the first axis innermost. Copying in that order avoids a slow transpose.
-    voxels = torch.from_numpy(upright.astype(np.float32, order="F"))
+        upright = apply_orientation(stored.reshape((*stored.shape, 1, 1)[:3]), io_orientation(grid.stored.affine))
+        # Files keep the first axis innermost. Copying in that order avoids a slow transpose.
+        voxels = torch.from_numpy(upright.astype(np.float32, order="F"))
     if is_unscaled and (data.slope, data.inter) != (1, 0):
         voxels.mul_(float(data.slope)).add_(float(data.inter))
     return Volume(voxels.nan_to_num_(0, 0, 0), grid)
 
 
+def content_of(source: Source, part: str = "magnitude") -> str:
+    """Changes with a scan's name, header or voxels, whatever its time stamps say."""
+    path = Path(source) if isinstance(source, str | PathLike) else Path()
+    if path.is_file() and path.name.lower().endswith(SELF_CONTAINED):
+        with reading(path), path.open("rb") as file:
+            return path.name + hashlib.file_digest(file, "sha256").hexdigest()
+    volume = read_volume(source, part)
+    header = path.name, volume.grid.shape, volume.grid.affine.tolist(), volume.grid.stored.extra.get("person")
+    return repr(header) + hashlib.sha256(volume.voxels.numpy().ravel("F").data).hexdigest()
+
+
 def synthetic_image(volume: Volume, summary: str, provenance: Mapping[str, Any]) -> nib.Nifti1Image:
-    """A float32 image on exactly the grid that was read, whose header says that it is synthetic and how it was made."""
+    """An image whose header says that it is synthetic, and how it was made."""
+    return image_of(volume, f"{SYNTHETIC} {summary}", {"synthetic": True, **provenance})
+
+
+def image_of(volume: Volume, description: str, record: Mapping[str, Any], dtype: Any = np.float32) -> nib.Nifti1Image:
+    """An image on exactly the grid that was read. It has the same forms, codes and unit, so every reader agrees."""
     stored = volume.grid.stored
     as_stored = ornt_transform(io_orientation(np.eye(4)), io_orientation(stored.affine))
     voxels = apply_orientation(volume.voxels.numpy(), as_stored).reshape(stored.shape[:3])
-    image = nib.Nifti1Image(voxels, stored.affine, dtype=np.float32)
+    image = nib.Nifti1Image(voxels.astype(dtype, copy=False), stored.affine)
     image.header.set_xyzt_units("mm")
-    if isinstance(stored, nib.Nifti1Pair) and (stored.header["qform_code"] or stored.header["sform_code"]):
+    if isinstance(stored, nib.Nifti1Pair):
         image.set_qform(*stored.get_qform(coded=True), update_affine=False)
         image.set_sform(stored.affine, int(stored.header["sform_code"]), update_affine=False)
-    image.header["descrip"] = f"{SYNTHETIC} {summary}".encode()[:79]
-    record = json.dumps({"synthetic": True, **provenance}).encode()
-    image.header.extensions.append(nib.nifti1.Nifti1Extension("comment", record))
+        if (unit := int(stored.header["xyzt_units"]) % 8) in MILLIMETRES:
+            image.header["xyzt_units"] = unit
+    image.header["descrip"] = description.encode()[:79]
+    image.header.extensions.append(nib.nifti1.Nifti1Extension("comment", json.dumps(record).encode()))
     return image
 
 

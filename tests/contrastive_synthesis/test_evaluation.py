@@ -109,10 +109,10 @@ def test_a_subject_that_the_model_trained_on_is_flagged_beside_its_figure(data, 
     result = mrsynth.evaluate_contrast(tmp_path / "data", tmp_path, model=run, sources="t1", target="t2")
     assert {row["subject"]: row["trained_on"] for row in result["scores"]} == {
         "renamed": "yes",
-        "sub-b": "maybe",
+        "sub-b": "no",
         "sub-c": "no",
     }
-    assert rows_of(tmp_path / "means.csv")[0]["trained_on"] == "yes: 1, maybe: 1"
+    assert rows_of(tmp_path / "means.csv")[0]["trained_on"] == "yes: 1"
     assert "The model trained on some of these subjects" in (tmp_path / "report.html").read_text()
 
 

@@ -166,7 +166,7 @@ def test_a_folder_gets_its_missing_contrasts_despite_one_bad_subject(head, tmp_p
             save(data / subject / f"{name}.nii", voxels(head[name]) * (subject != "bad"))
     with pytest.raises(MrsynthError, match=r"1 of 3 inputs failed.*\n  bad: .*is blank"):
         synthesize_contrast(data, out=data / "made")
-    made = snapshot(data / "made")
+    made = {path: content for path, content in snapshot(data / "made").items() if "report" not in str(path)}
     assert {path.name for path in made} == {"a_t1ce.nii.gz", "c_flair.nii.gz", "c_t2.nii.gz"}
 
     save(data / "bad/t1.nii", voxels(head["t1"]))

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from mrsynth import MrsynthError
 from mrsynth.names import OTHER_NAMES, contrast_in, contrast_name, split_name
-from mrsynth.splits import Subject, assign_splits
+from mrsynth.splits import Subject, assign_splits, held_out
 from mrsynth.subjects import find_subjects, in_split
 from phase_bicyclegan.scripts.pairs import find_pairs
 
@@ -36,6 +36,24 @@ def folder_of(root, names):
         (["a/T1_POST.NII", "a/CT.nii", "a/._CT.nii", "b/t2-flair.nii"], {"a": {"t1ce", "ct"}, "b": {"flair"}}),
         (["a/study1_T1W.nii", "b/study1_T1W.nii"], {"a/study1": {"t1"}, "b/study1": {"t1"}}),
         (["T1/anna.nii", "T2/anna.nii", "T1/ben.nii", "T2/ben.nii"], {"anna": {"t1", "t2"}, "ben": {"t1", "t2"}}),
+        (["a/post_T1.nii", "a/pre_T1.nii", "a/T2.nii"], {"a": {"t1ce", "t1", "t2"}}),
+        (["a/CE_T1.nii", "a/T1W_SE.nii", "b/cT1.nii", "b/T1_FLAIR.nii"], {"a": {"t1ce", "t1"}, "b": {"t1ce", "t1"}}),
+        (["a/AX T1.nii", "a/AX T2 FLAIR.nii", "a/Sag T1 +C.nii"], {"a": {"t1", "flair", "t1ce"}}),
+        (["G04_t1_brain.nii", "G04_t2_brain.nii", "G05_t2_brain.nii"], {"G04": {"t1", "t2"}, "G05": {"t2"}}),
+        (["T1_001.nii", "T2_001.nii", "T1_002.nii"], {"001": {"t1", "t2"}, "002": {"t1"}}),
+        (["T1_anna.nii", "T2_anna.nii", "T1_ben.nii"], {"anna": {"t1", "t2"}, "ben": {"t1"}}),
+        (["a/t1_mprage_sag_p2_3.nii", "a/t2_tse_5.nii", "a/t2_tirm_dark-fluid_6.nii"], {"a": {"t1", "t2", "flair"}}),
+        (
+            ["a_pre_t1.nii", "a_pre_t2.nii", "a_post_t1.nii", "a_post_t2.nii"],
+            {"a_pre": {"t1", "t2"}, "a_post": {"t1", "t2"}},
+        ),
+        (["PD_017_t1.nii", "PD_017_dwi.nii", "PD_018_dwi.nii"], {"PD_017": {"t1", "dwi"}, "PD_018": {"dwi"}}),
+        (["a/t1.hdr", "a/t1.img", "a/raw.hdr", "a/mr.nii", "a/mask.nii"], {"a": {"t1", "mr"}}),
+        (
+            [f"sub-1/anat/sub-1_{rest}.nii" for rest in ("part-imag_T2w", "defacemask", "ce-gad_angio", "T1w")]
+            + ["sourcedata/sub-1/sub-1_T1w.nii", "sub-1/fmap/sub-1_phasediff.nii"],
+            {"sub-1": {"t1", "mra"}},
+        ),
     ],
 )
 def test_layouts_are_read_as_subjects_with_contrasts(tmp_path, files, expected):
@@ -138,3 +156,26 @@ def test_without_split_folders_each_person_is_on_one_side_in_any_order(layout):
 @given(st.from_regex(r"[A-Za-z0-9_-]{0,12}[a-z]", fullmatch=True), st.sampled_from(["T2w", "t1Gd", "PD", "ute"]))
 def test_the_last_word_is_the_contrast(prefix, contrast):
     assert split_name(f"s{prefix}_{contrast}")[1] == contrast_name(contrast)
+
+
+def test_a_sidecar_tells_of_contrast_agent(tmp_path):
+    folder_of(tmp_path, ["a/t1_se_4.nii", "a/t1_se_9.nii"])
+    (tmp_path / "a/t1_se_9.json").write_text('{"ContrastBolusIngredient": "GADOLINIUM"}')
+    (subject,) = find_subjects(tmp_path)
+    assert {name: path.stem for name, path in subject.scans.items()} == {"t1": "t1_se_4", "t1ce": "t1_se_9"}
+
+
+def test_nnunets_layout_is_read_by_its_channel_names(tmp_path):
+    folder_of(tmp_path, ["imagesTr/case_001_0000.nii.gz", "imagesTr/case_001_0001.nii.gz", "labelsTr/case_001.nii.gz"])
+    (tmp_path / "dataset.json").write_text('{"channel_names": {"0": "FLAIR", "1": "T1w"}}')
+    (subject,) = find_subjects(tmp_path)
+    assert (str(subject.name), subject.scans["t1"].name, list(subject.labels)) == (
+        "case_001",
+        "case_001_0001.nii.gz",
+        ["lesion"],
+    )
+
+
+def test_a_drawn_test_split_counts_only_for_a_model_that_trained_on_the_data():
+    subjects = assign_splits([Subject(Path(f"p{number}")) for number in range(10)])
+    assert [len(held_out(subjects, None, lambda _, seen=seen: seen)[1]) for seen in (False, True)] == [10, 1]

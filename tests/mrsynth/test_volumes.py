@@ -3,6 +3,7 @@ import itertools
 import nibabel as nib
 import numpy as np
 import pytest
+import SimpleITK as sitk
 import torch
 from helpers import oblique_affine, provenance, save, voxels
 from hypothesis import given
@@ -88,3 +89,48 @@ def test_bad_files_are_refused_by_name(tmp_path):
     for name, cause in causes.items():
         with pytest.raises(MrsynthError, match=f"{name} {cause}"):
             read_volume(tmp_path / name)
+
+
+@pytest.mark.parametrize(("unit", "size"), [("meter", 0.002), ("micron", 2000), ("meter", 2)])
+def test_other_units_become_millimetres_and_outputs_keep_them(unit, size):
+    image = nib.Nifti1Image(np.ones((5, 6, 7), np.float32), np.diag([size, size, size, 1]))
+    image.header.set_xyzt_units(unit)
+    volume = read_volume(image)
+    made = synthetic_image(volume, "", {})
+    assert volume.grid.spacing == pytest.approx(2)
+    assert (made.header.get_xyzt_units()[0], made.header.get_zooms()[0]) == (unit, pytest.approx(size))
+
+
+def test_an_output_lies_on_an_input_without_forms_for_itk_too(tmp_path):
+    header = nib.Nifti1Header()
+    image = nib.Nifti1Image(np.random.default_rng(0).random((5, 6, 7), np.float32), None, header)
+    image.header.set_zooms((1, 2, 3))
+    nib.save(image, tmp_path / "in.nii")
+    write_image(synthetic_image(read_volume(tmp_path / "in.nii"), "", {}), tmp_path / "out.nii")
+    given, made = (sitk.ReadImage(tmp_path / name) for name in ("in.nii", "out.nii"))
+    assert (made.GetDirection(), made.GetOrigin(), made.GetSpacing()) == (
+        given.GetDirection(),
+        given.GetOrigin(),
+        (1, 2, 3),
+    )
+    assert np.array_equal(sitk.GetArrayFromImage(made), sitk.GetArrayFromImage(given))
+
+
+def test_forms_that_disagree_are_named(tmp_path):
+    image = nib.Nifti1Image(np.ones((5, 6, 7), np.float32), np.eye(4))
+    image.set_qform(np.diag([3, 3, 3, 1]), 1, update_affine=False)
+    nib.save(image, tmp_path / "t1.nii")
+    with pytest.raises(MrsynthError, match="by its sform, and of .* by its qform"):
+        read_volume(tmp_path / "t1.nii")
+
+
+@pytest.mark.parametrize("size", [0.002, 20, 2000])
+def test_voxels_of_no_body_are_refused(size):
+    with pytest.raises(MrsynthError, match="no scan of a body"):
+        read_volume(nib.Nifti1Image(np.ones((5, 6, 7), np.float32), np.diag([size, size, size, 1])))
+
+
+def test_a_component_of_itks_vector_image_can_be_named(tmp_path):
+    values = np.random.default_rng(0).random((5, 6, 7, 1, 2), np.float32)
+    nib.save(nib.Nifti1Image(values, np.eye(4)), tmp_path / "both.nii")
+    assert np.array_equal(read_volume(tmp_path / "both.nii/1").voxels, values[..., 0, 1])

@@ -11,12 +11,12 @@ import torch
 from mrsynth.errors import MrsynthError
 from mrsynth.examination import Examination
 from mrsynth.files import walk
-from mrsynth.formats.dicom_files import holds_dicom
-from mrsynth.geometry import resample, same_grid
+from mrsynth.formats.dicom_headers import holds_dicom
+from mrsynth.geometry import resample
 from mrsynth.intensity import AIR, FORCE, check_hounsfield, is_blank
 from mrsynth.names import LABELS, OTHER_NAMES, VOLUME_SUFFIX, contrast_name, split_name, stem
 from mrsynth.splits import Subject
-from mrsynth.volumes import Volume, read_grid, read_volume
+from mrsynth.volumes import Volume, read_volume
 
 from .planning import SD
 from .scores import HOUNSFIELD, Comparison, Region
@@ -90,10 +90,8 @@ def read_prediction(path: Path, is_ct: bool, force: bool) -> Volume:
 
 def placed(volume: Volume, examination: Examination, *likeliest: str) -> Volume:
     """A prediction or label on the grid of one of the scans, moved as registration moved that scan."""
-    for name in (*likeliest, *examination.scans):
-        grid = examination.scans[name].volume.grid
-        if same_grid(volume.grid, read_grid(grid.stored)):
-            return Volume(volume.voxels, grid)
+    if moved := examination.placed(volume, *likeliest):
+        return moved
     raise MrsynthError(
         f"{volume.grid.name} is not on the grid of any of its subject's scans. Save it with the header of one of them."
     )

@@ -43,14 +43,19 @@ class Evaluation(Transform):
     ) -> None:
         self.report = Report(output_dir, overwrite)
         self.preparation, self.dataset_dir = preparation, dataset_dir
-        self.split, self.subjects = held_out(find_subjects(dataset_dir), split)
+        self.split, self.subjects = held_out(
+            find_subjects(dataset_dir), split, lambda subject: record.knows_any(subject.scans.values())
+        )
+        self.people = {
+            person: number for number, person in enumerate(dict.fromkeys(s.person for s in self.subjects), 1)
+        }
         self.predictions = None if predictions is None else Predictions(predictions)
         if self.predictions:
             acquired = sorted({name for subject in self.subjects for name in subject.scans})
             self.task = Task(
                 acquired, parse_names(sources), parse_names(target) or self.predictions.contrasts(acquired)
             )
-            self.record, self.maker = TrainingRecord([], []), f"The predictions in {self.predictions.folder.name}"
+            self.record, self.maker = TrainingRecord([]), f"The predictions in {self.predictions.folder.name}"
         else:
             self.task, self.record, self.maker = model.narrowed(sources, target), record, f"Model {model_id}"
         self._examined = lru_cache(1)(self._examine)  # a subject's tasks follow each other
@@ -74,7 +79,7 @@ class Evaluation(Transform):
             raise MrsynthError(f"The {min(blank)} is blank. Check how it was converted.")
         if self.predictions:
             return job
-        sources = Examination({name: examination.scans[name] for name in job["sources"]})
+        sources = examination.narrowed(job["sources"])
         return job | network_input(self.preparation, self.preparation.prepare(sources), [job["target"]])
 
     def __call__(self, data: Job) -> Job:
@@ -92,8 +97,9 @@ class Evaluation(Transform):
         sources = " + ".join(data["sources"]) if self.task.sources or not self.predictions else "?"
         case = {
             "subject": str(subject.name),
+            "person": self.people[subject.person],
             "task": f"{sources} to {target}",
-            "trained_on": self.record.trained_on(subject, (scan.fingerprint for scan in examination.scans.values())),
+            "trained_on": self.record.trained_on(scan.fingerprint for scan in examination.scans.values()),
         }
         rows = {row["region"]: case | row for row in comparison.rows()}
         rows["brain"]["empty"] = empty = float((comparison.unscaled[comparison.brain] == AIR * is_ct).mean())
@@ -133,4 +139,4 @@ class Evaluation(Transform):
     def _examine(self, index: int) -> Examination:
         subject = self.subjects[index]
         names = dict.fromkeys(name for sources, target in self._tasks(subject) for name in (*sources, target))
-        return self.preparation.examine(subject.pick(name for name in names if name in subject.scans))
+        return self.preparation.examine(subject.pick(name for name in names if name in subject.scans), subject)

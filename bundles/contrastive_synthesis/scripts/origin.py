@@ -6,6 +6,7 @@ from typing import Self
 
 from mrsynth.configs import calling_workflow, literal, override, read_config
 from mrsynth.records import TrainingRecord
+from mrsynth.shipped import shipped_bundle
 from mrsynth.weights import read_tensors
 
 from .tasks import Names, Task, parse_names
@@ -54,7 +55,7 @@ def adopt_earlier_checkpoint() -> None:
         return
     checkpoint = read_tensors(path)
     facts, weights = checkpoint.get("facts", {}), checkpoint.get("method", {})
-    if "network_def#contrasts" not in facts or "network_def#uncertainty" in facts:
+    if "network_def#contrasts" not in facts or checkpoint.get("settings"):
         return
     contrasts = facts["network_def#contrasts"]
     stem, *deeper = (weight.shape for name, weight in weights.items() if name.endswith(".reduce.weight"))
@@ -63,3 +64,5 @@ def adopt_earlier_checkpoint() -> None:
         "network_def#slices": stem[1] // len(contrasts) - 1,
     }
     override(shape | {"contrasts": literal(contrasts), "strip": False})
+    if parser["pretrained"] == literal(shipped_bundle("contrast")):  # It is no longer the model that was started from.
+        override({"pretrained": None})

@@ -14,13 +14,14 @@ from mrsynth.errors import MrsynthError, require_number
 from mrsynth.geometry import Slicing
 from mrsynth.records import TrainingRecord
 from mrsynth.splits import Subject
-from mrsynth.training.cache import Cache, Notes, cache_folder, content_of
+from mrsynth.training.cache import Cache, Notes, cache_folder
 from mrsynth.training.crops import Crops, Window
 from mrsynth.training.stage import Batch
-from mrsynth.volumes import read_grid, read_volume
+from mrsynth.volumes import content_of, read_grid, read_volume
 
 from .cases import placed
 from .cohorts import chances, cohort_of
+from .grids import best_grid_first
 from .preparation import Preparation
 from .tasks import Task
 
@@ -35,7 +36,7 @@ def usual_pixel(subjects: Sequence[Subject], plane: str | None) -> float:
     pixels = []
     for subject in subjects:
         with suppress(MrsynthError):  # reading the scans reports this, with every other problem
-            pixels += [_pixel(path, plane) for path in list(_finest_first(subject.scans).values())[:1]]
+            pixels += [_pixel(path, plane) for path in list(best_grid_first(subject.scans).values())[:1]]
     return round(float(np.median(pixels or [1.0])), 3)
 
 
@@ -85,7 +86,7 @@ class Patches:
         notes = self.store.notes
         fingerprints = (mark for note in notes for mark in note["fingerprints"])
         stripped = self.chances @ [note["stripped"] for note in notes] if notes else 0
-        return TrainingRecord.of(self.data, fingerprints, bool(stripped >= 0.9))
+        return TrainingRecord.of(fingerprints, bool(stripped >= 0.9))
 
     @cached_property
     def store(self) -> Cache:
@@ -119,15 +120,15 @@ class Patches:
         }
 
     def _scans(self, subject: Subject) -> dict[str, Path]:
-        return _finest_first(subject.pick(name for name in subject.scans if name in self.task.contrasts))
+        return best_grid_first(subject.pick(name for name in subject.scans if name in self.task.contrasts))
 
     def _describe(self, subject: Subject) -> object:
         scans = [(name, content_of(path)) for name, path in self._scans(subject).items()]
-        labels = content_of(subject.labels["lesion"]) if "lesion" in subject.labels else None
-        return type(self.preparation), vars(self.preparation), scans, labels
+        labels = {kind: content_of(path) for kind, path in subject.labels.items()}
+        return type(self.preparation), vars(self.preparation), scans, labels, subject.is_listed
 
     def _prepare(self, subject: Subject) -> tuple[Tensor, Notes]:
-        examination = self.preparation.examine(self._scans(subject))
+        examination = self.preparation.examine(self._scans(subject), subject)
         image, placement = self.preparation.prepare(examination)
         lesions = torch.zeros(image.shape[1:], dtype=torch.bool)
         if "lesion" in subject.labels:
@@ -174,10 +175,6 @@ def centres_of(prepared: np.ndarray) -> Notes:
     covering, random = (prepared[:-1].view(np.int16) > 0).sum(0, dtype=np.uint8), np.random.default_rng(0)
     places = {"tissue": np.flatnonzero(covering == covering.max()), "lesions": np.flatnonzero(prepared[-1] > 0)}
     return {name: random.choice(found, min(CENTRES, len(found))).tolist() for name, found in places.items()}
-
-
-def _finest_first(scans: dict[str, Path]) -> dict[str, Path]:
-    return dict(sorted(scans.items(), key=lambda scan: round(read_grid(scan[1]).spacing.prod(), 3)))
 
 
 def _pixel(path: Path, plane: str | None) -> float:

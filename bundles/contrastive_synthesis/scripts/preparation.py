@@ -15,6 +15,7 @@ from mrsynth.geometry import Slicing, blank, bounding_box, resample, resize
 from mrsynth.hardware import slabs, volume_pool
 from mrsynth.intensity import AIR, median_of_tissue
 from mrsynth.records import TrainingRecord
+from mrsynth.splits import Subject
 from mrsynth.volumes import Grid, Source, Volume
 
 from .tasks import parse_names
@@ -72,14 +73,15 @@ class Preparation:
         self.expects_brain = bool(record and record.stripped)
         self.strips = always_strip or (strip and self.expects_brain)
 
-    def examine(self, scans: Mapping[str, Source]) -> Examination:
-        return Examination.read(scans, self.hounsfield, force=self.force, register=self.register)
+    def examine(self, scans: Mapping[str, Source], subject: Subject | None = None) -> Examination:
+        return Examination.read(scans, self.hounsfield, force=self.force, register=self.register, subject=subject)
 
     def prepare(self, examination: Examination, grid: Grid | None = None) -> tuple[Tensor, Placement]:
         """The scans as (contrasts, slices, rows, columns), cropped to the head. The default grid is the first one's."""
         scans = examination.scans
         slicing = Slicing.of(grid or next(iter(scans.values())).volume.grid, self.plane)
-        brain = examination.brain(slicing.grid) if self.strips and examination.has_skull else None
+        strips = self.strips and (examination.has_skull or examination.given_brain)
+        brain = examination.brain(slicing.grid) if strips else None
         with volume_pool([slicing.grid.shape]) as pool:
             stacks = dict(pool.map(lambda name: (name, self._stack(name, scans[name], slicing, brain)), scans))
         box = bounding_box(reduce(Tensor.logical_or, (stack.signal for stack in stacks.values())))
@@ -112,12 +114,12 @@ class Preparation:
 
     def restore(self, name: str, stack: Tensor, placement: Placement) -> Volume:
         """One synthetic contrast (slices, rows, columns) on the first scan's grid, with CT in HU."""
-        whole = _uncropped(stack, placement)
+        whole = uncropped(stack, placement)
         return placement.slicing.unstack(whole.sub_(1).mul_(-AIR) if name in self.hounsfield else whole)
 
     def restore_sd(self, name: str, stack: Tensor, placement: Placement) -> Volume:
         """A standard deviation, on the grid and the scale of its contrast."""
-        whole = _uncropped(stack, placement)
+        whole = uncropped(stack, placement)
         return placement.slicing.unstack(whole.mul_(-AIR) if name in self.hounsfield else whole)
 
     def _stack(self, name: str, scan: Scan, slicing: Slicing, brain: Tensor | None) -> _Stack:
@@ -147,7 +149,7 @@ class Preparation:
         return tuple(working.clip(min=1).tolist())
 
 
-def _uncropped(stack: Tensor, placement: Placement) -> Tensor:
+def uncropped(stack: Tensor, placement: Placement) -> Tensor:
     whole, head = blank(placement.slicing.shape.tolist()), placement.head
     for part in slabs(head.shape):
         whole[placement.box][part] = resize(stack[part], head.shape[1:]).clamp(min=0).mul_(head[part])

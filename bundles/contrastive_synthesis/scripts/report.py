@@ -73,19 +73,28 @@ class Report:
 
 
 def _means(group: list[Row]) -> Row:
-    """Of one task and region, over its subjects."""
+    """Of one task and region. A person counts once, with the mean of their visits."""
     verdicts = [row["trained_on"] for row in group]
-    seen = [f"{verdict}: {verdicts.count(verdict)}" for verdict in ("yes", "maybe", "unknown") if verdict in verdicts]
+    seen = [f"{verdict}: {verdicts.count(verdict)}" for verdict in ("yes", "unknown") if verdict in verdicts]
     means = {"task": group[0]["task"], "region": group[0]["region"], "subjects": len(group)}
+    means["people"] = len({row["person"] for row in group})
     means["trained_on"] = ", ".join(seen) or "no"
     for metric in METRICS:
-        if values := [row[metric] for row in group if row.get(metric) is not None]:
+        if values := _by_person(group, metric):
             means |= dict(zip((metric, f"{metric}_low", f"{metric}_high"), mean_interval(values), strict=True))
-    means |= paired_tests([row["bias"] for row in group])
+    means |= paired_tests(_by_person(group, "bias"))
     means |= {key: "; ".join(dict.fromkeys(row[key] for row in group)) for key in ("unit", "mask", "range_rule")}
     return means | {
         "gain": "none" if group[0]["gain"] is None else "one for each volume, by least squares in the brain"
     }
+
+
+def _by_person(rows: list[Row], metric: str) -> list[float]:
+    visits = defaultdict(list)
+    for row in rows:
+        if row.get(metric) is not None:
+            visits[row["person"]].append(row[metric])
+    return [float(np.mean(values)) for values in visits.values()]
 
 
 def _pictures(comparison: Comparison, sources: Mapping[str, Volume], grid: Grid) -> list[Picture]:

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import os
-import uuid
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -84,7 +83,7 @@ class Review:
         rows = sorted((row for row in rows if (self.folder / row["output"]).exists()), key=_doubt)
         if not rows:
             return
-        with replacing(self.page, writer=uuid.uuid4().hex) as page:  # under torchrun, every process writes it
+        with replacing(self.page) as page:
             write_csv(page.with_name(self.table.name), [{k: v for k, v in row.items() if k != "size"} for row in rows])
             template = Path(__file__).with_name("review.html")
             write_page(page, template, title=TITLE, rows=rows, failures=failures, brightest=BRIGHTEST_SD)

@@ -113,7 +113,7 @@ class Comparison:
         labels = np.zeros(self.brain.shape) if self.labels is None else self.labels
         healthy = self.acquired[self.brain & (labels == 0)]
         median = np.median(healthy if healthy.size else self.acquired[self.brain])
-        enhancing = labels == (4 if (labels == 4).any() else 3)  # BraTS renumbered it in 2023
+        enhancing = labels == (3 if (labels == 3).any() else 4)  # It was 4 until 2021, and 4 is the cavity in 2024.
         shown = self.synthetic > ENHANCED * median
         invented = shown & self.brain & ~enhancing & (self.acquired < PLAIN * median)
         found: Row = {"invented_enhancement_ml": self.millilitres * int(invented.sum())}

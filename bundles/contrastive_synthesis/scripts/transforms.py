@@ -13,9 +13,12 @@ from mrsynth.errors import MrsynthError
 from mrsynth.inference import Job, for_each_output
 from mrsynth.intensity import AIR
 from mrsynth.label import requests
+from mrsynth.outputs import stamp_of
 from mrsynth.progress import log
-from mrsynth.volumes import delivered, read_grid, synthetic_image
+from mrsynth.volumes import delivered, synthetic_image
 
+from .completion import MASK, acquired_image, mask_image
+from .grids import output_grid, reference_first
 from .inferer import network_input
 from .planning import SD, check_uncertainty, plan, subject_job
 from .preparation import Preparation
@@ -28,8 +31,9 @@ __all__ = ["Prepared", "Restored", "plan"]  # stored configs name all three here
 class Prepared(Transform):
     """Replaces the scans under `image`, or those of a `subject`, with the network's input."""
 
-    def __init__(self, preparation: Preparation, task: Task | None = None) -> None:
+    def __init__(self, preparation: Preparation, task: Task | None = None, grid: str | None = None) -> None:
         self.preparation, self.task = preparation, task or Task(preparation.contrasts)
+        self.grid = None if grid is None else str(grid)
 
     def __call__(self, data: Job) -> Job:
         if not requests.is_request(data):
@@ -46,8 +50,11 @@ class Prepared(Transform):
             return Prepared(preparation)._prepared(data | job, job["image"])
 
     def _prepared(self, data: Job, scans: Job) -> Job:
-        examination = self.preparation.examine(scans)
-        image, placement = self.preparation.prepare(examination, read_grid(next(iter(scans.values()))))
+        subject = data.get("subject")
+        scans = reference_first(scans, self.grid, is_folder=subject is not None)
+        examination = self.preparation.examine(scans, subject)
+        grid = output_grid(examination, next(iter(scans.values())), self.grid, subject.scans if subject else {})
+        image, placement = self.preparation.prepare(examination, grid)
         for name, distance in examination.moved.items():
             log.info("Registered %s, which was %.1f mm off.", examination.scans[name].volume.grid.name, distance)
         if placement.brain_extracted:
@@ -56,10 +63,12 @@ class Prepared(Transform):
         if self.preparation.expects_brain and not any(scan.look.contrasts for scan in examination.scans.values()):
             log.warning("No brain shows in %s, and the model knows only brains.", placement.slicing.grid.name)
             steps["shows_no_brain"] = True
-        wanted = dict.fromkeys(key.removesuffix(SD) for key in data.get("outputs", self.preparation.contrasts))
+        names = (key.removesuffix(SD) for key in data.get("outputs", self.preparation.contrasts))
+        wanted = dict.fromkeys(name for name in names if name not in (*(scans if subject else ()), MASK))
         shown = {name: shown_slices(image[self.preparation.contrasts.index(name)]) for name in examination.scans}
         prepared = network_input(self.preparation, (image, placement), wanted)
-        return data | prepared | {"made": {"sources": list(examination.scans), **steps}, "shown": shown}
+        grids = {name: scan.volume.grid for name, scan in examination.scans.items()}
+        return data | prepared | {"made": {"sources": list(grids), **steps}, "shown": shown, "grids": grids}
 
 
 class Restored(Transform):
@@ -86,10 +95,15 @@ class Restored(Transform):
         return requests.answered(data | {"results": list(images.values())})
 
     def _image(self, data: Job, key: str) -> SpatialImage:
+        if key == MASK:
+            return mask_image(data)
+        if key in data["grids"]:
+            return acquired_image(data, key, key in self.preparation.hounsfield)
         name, placement, path = key.removesuffix(SD), data["placement"], data["outputs"][key]
         stack, sd = self.preparation.channels(name, data["pred"])
         is_ct, is_sd = name in self.preparation.hounsfield, key != name
-        record = {"model": self.model, "contrast": name, "units": "HU" if is_ct else "median of tissue", **data["made"]}
+        record = {**stamp_of(data), "model": self.model, "contrast": name, **data["made"]}
+        record["units"] = "HU" if is_ct else "median of tissue"
         record["blended"] = self.blend and self.preparation.is_thin(placement)
         record["expected_error"] = None if sd is None else round(expected_error(sd) * (-AIR if is_ct else 1), 4)
         if is_sd and sd is not None:
@@ -98,7 +112,9 @@ class Restored(Transform):
         else:
             volume = self.preparation.restore(name, stack, placement)
         summary = f"{'SD of ' * is_sd}{name}, model {self.model}" + ", brain extracted" * record["brain_extracted"]
-        image = delivered(synthetic_image(volume, summary, record), path, self.format, volume.grid)
+        image = delivered(
+            synthetic_image(volume, summary, record), path, self.format, next(iter(data["grids"].values()))
+        )
         if self.review and path and not is_sd:
             self.review.add(data["name"], path, record, data["shown"], stack, sd)
         return image

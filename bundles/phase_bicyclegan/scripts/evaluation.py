@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,7 @@ from mrsynth.reports.tables import write_csv
 from mrsynth.splits import held_out
 from mrsynth.statistics import mean_interval
 
-from .pairs import find_pairs
+from .pairs import Pair, find_pairs
 from .sampling import ENCODED, Sampler
 from .statistics import compare, interior
 
@@ -47,12 +48,17 @@ class Evaluation(Transform):
         record: TrainingRecord | None = None,
     ) -> None:
         require_choice("fid", fid, (None, True, False))
-        self.sampler, self.record = sampler, record or TrainingRecord([], [])
+        self.sampler, self.record = sampler, record or TrainingRecord([])
         self.page, self.table = claim_report(output_dir, overwrite, "scores.csv")
-        self.split, self.pairs = held_out(find_pairs(dataset_dir), split)
+        self.split, self.pairs = held_out(find_pairs(dataset_dir), split, self._was_trained_on)
         self.inception = None if fid is False else _inception(fid_weights, device, required=bool(fid or fid_weights))
         self.features: dict[str, list[Tensor]] = {"measured": [], "encoded": [], "random": []}
         self.pictures: list[tuple[str, list[Picture]]] = []
+
+    def _was_trained_on(self, pair: Pair) -> bool:
+        with suppress(MrsynthError):  # Its own job would report that.
+            return self.record.knows_any(pair.sources()[:1])
+        return False
 
     def jobs(self) -> list[Job]:
         outputs = dict.fromkeys([ENCODED, *RANDOM])
@@ -75,7 +81,7 @@ class Evaluation(Transform):
         if len(self.pictures) < MAX_PICTURED:
             phases_shown = {"Measured": measured, "Encoded": encoded, **{f"Random {k}": random[k] for k in RANDOM}}
             self.pictures.append((data["name"], _pictures(data, phases_shown)))
-        seen = self.record.trained_on(data["pair"], [data["scan"].fingerprint])
+        seen = self.record.trained_on([data["scan"].fingerprint])
         return data | {
             "results": [{"scan": data["name"], "trained_on": seen, **compare(measured, encoded, random, tissue)}]
         }

@@ -14,6 +14,7 @@ from mrsynth.kspace.encoding import DIRECTIONS, Encoding
 from mrsynth.kspace.hdf5 import write_fastmri, write_ismrmrd
 from mrsynth.kspace.processing import looks_masked, looks_zero_filled
 from mrsynth.kspace.receiver import Receiver  # configs name it by this module
+from mrsynth.outputs import stamp_of
 from mrsynth.physics import TISSUE
 from mrsynth.progress import log
 from mrsynth.seeds import derive_seed
@@ -65,6 +66,7 @@ class Acquired(Transform):
         setup = self.receiver.setup(encoding, data["budget"], coil_seed, scan.peak)
         record = {
             "synthetic": True,
+            **stamp_of(data),
             **self.sampler.record(data, key),
             "seed": data["seed"],
             "sample": key,

@@ -17,8 +17,7 @@ from mrsynth.kspace.opening import is_raw
 from mrsynth.kspace.raw import RawPart
 from mrsynth.names import magnitude_names, stem
 from mrsynth.splits import Subject, assign_splits
-from mrsynth.training.cache import content_of
-from mrsynth.volumes import Source, read_grid
+from mrsynth.volumes import Source, content_of, read_grid
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,12 @@ from pathlib import Path
 from mrsynth.configs import read_config
 from mrsynth.datalists import is_datalist, read_datalist
 from mrsynth.errors import MrsynthError, require_choice, require_number
-from mrsynth.formats.dicom_files import holds_dicom
-from mrsynth.inference import Job, protect
+from mrsynth.formats.dicom_headers import holds_dicom
+from mrsynth.inference import Job
 from mrsynth.inventory import Inventory
+from mrsynth.kspace.opening import open_raw
 from mrsynth.names import magnitude_names, stem
+from mrsynth.outputs import image_record, protect
 from mrsynth.volumes import OUTPUT_SUFFIXES, Source
 
 from .sampling import ENCODED
@@ -76,6 +78,7 @@ def plan(
     format: str = "nifti",
 ) -> list[Job]:
     """The jobs for one magnitude, or for every magnitude in a folder. `like` adds the encoded sample."""
+    record_of = image_record if file_name is None else _kspace_record
     if file_name is None:
         require_choice("format", format, tuple(OUTPUT_SUFFIXES))
         file_name = partial(phase_file, suffix=OUTPUT_SUFFIXES[format])
@@ -98,8 +101,13 @@ def plan(
                     "name": str(name),
                     "subject": name.as_posix() * is_folder,
                     "image": source,
+                    "made_from": {"magnitude": source},
                     "like": like,
                     "outputs": outputs,
                 }
             )
-    return protect(jobs, [*scans.values(), like], overwrite, skip_done=is_folder)
+    return protect(jobs, [*scans.values(), like], overwrite, is_batch=is_folder, record_of=record_of)
+
+
+def _kspace_record(path: Path) -> str:
+    return repr(open_raw(path).description.record)

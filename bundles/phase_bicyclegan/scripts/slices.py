@@ -83,7 +83,7 @@ class Slices:
         }
 
     def record(self) -> TrainingRecord:
-        return TrainingRecord.of(self.data, (note["fingerprint"] for note in self.store.notes))
+        return TrainingRecord.of(note["fingerprint"] for note in self.store.notes)
 
     @cached_property
     def store(self) -> Cache:

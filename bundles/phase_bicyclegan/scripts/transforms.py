@@ -10,6 +10,7 @@ from mrsynth.errors import MrsynthError, require_choice, require_number
 from mrsynth.hardware import batches
 from mrsynth.inference import Job, for_each_output
 from mrsynth.label import requests
+from mrsynth.outputs import stamp_of
 from mrsynth.seeds import derive_seed, random_stream
 from mrsynth.volumes import delivered, synthetic_image
 
@@ -115,6 +116,7 @@ class Restored(Transform):
 
     def _image(self, data: Job, key: int | str) -> SpatialImage:
         volume = data["scan"].slicing.unstack(self.sampler.phase(data, key))
-        provenance = self.sampler.record(data, key) | {"units": "radians", "seed": data["seed"], "sample": key}
+        provenance = stamp_of(data) | self.sampler.record(data, key)
+        provenance |= {"units": "radians", "seed": data["seed"], "sample": key}
         image = synthetic_image(volume, f"phase {key}, model {provenance['model']}, seed {data['seed']}", provenance)
         return delivered(image, data["outputs"][key], self.format, volume.grid)

@@ -37,6 +37,7 @@ def _skip_last_collection() -> None:
 
 def main() -> None:
     atexit.register(_skip_last_collection)
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     logging.basicConfig(format="%(message)s")
     logging.getLogger("mrsynth").setLevel(logging.INFO)
     try:

@@ -28,9 +28,15 @@ Report = Annotated[Path, Option(metavar="DIR", help="Where to write report.html 
 Split = Annotated[str | None, Option(help="train, val or test. Default: test, or all if there is none.")]
 
 
-def check(data: Data, force: Force = False, register: Register = True) -> None:
+def check(
+    data: Data,
+    datalist: Annotated[Path | None, Option(metavar="FILE.csv", help="Write what was understood, to edit.")] = None,
+    force: Force = False,
+    register: Register = True,
+    overwrite: Overwrite = False,
+) -> None:
     """List subjects, contrasts, grids and every problem, before hours are spent on them."""
-    findings = verbs.check(data, force=force, register=register)
+    findings = verbs.check(data, datalist=datalist, force=force, register=register, overwrite=overwrite)
     for finding in findings:
         print(finding.subject, *[f"({finding.split})"] * bool(finding.split))
         for name, grid in finding.grids.items():

@@ -42,6 +42,10 @@ def contrast(
     uncertainty: Annotated[
         bool, Option("--uncertainty", help="Also write NAME_sd, the standard deviation of each voxel.")
     ] = False,
+    grid: Annotated[str | None, Option(metavar="1mm|CONTRAST|FILE", help="The output's grid.")] = None,
+    complete: Annotated[
+        bool, Option("--complete", help="For DATA: every contrast on one grid, with the mask and the transforms.")
+    ] = False,
     format: Format = "nifti",
     register: Register = True,
     strip: Annotated[bool, Option(help="Remove the skull for a model that never saw one.")] = True,
@@ -55,11 +59,11 @@ def contrast(
     precision: Precision = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Make a missing contrast from the ones at hand, on the first input's grid."""
+    """Make a missing contrast from the ones at hand."""
     if (data is None) == (not inputs):
         raise MrsynthError("Give either a folder of subjects, or one subject's scans as --input CONTRAST=PATH.")
     scans: Any = data or {name: Path(path).expanduser() for name, path in pairs(inputs, "--input").items()}
-    settings = given(sources=sources, plane=plane, device=device, precision=precision)
+    settings = given(sources=sources, grid=grid, complete=complete, plane=plane, device=device, precision=precision)
     settings |= given(format=format, register=register, strip=strip, blend=blend, force=force, uncertainty=uncertainty)
     made = verbs.synthesize_contrast(
         scans, ",".join(target) if target else None, out=out, model=model, overwrite=overwrite, **settings

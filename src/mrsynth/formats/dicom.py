@@ -4,7 +4,9 @@ Each volume in a folder has a path of its own, such as FOLDER/series5_e2_ph. Not
 """
 
 import hashlib
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -15,17 +17,20 @@ from nibabel.spatialimages import SpatialImage
 from ..errors import MrsynthError
 from ..files import walk
 from ..names import OTHER_NAMES, SYNTHETIC, contrast_in, contrast_name
-from .dicom_files import convert, first_header, header_of, holds_dicom, is_dicom, state_of
+from .dicom_files import convert, state_of
+from .dicom_headers import header_of, holds_dicom, is_dicom
 from .lazy import lazy_image
 from .parameters import ScanParameters
 
-FROM_HEADER = "dicom-"
-"""How the hash of a patient's ID begins."""
+IN_PARTS = "is one series in several folders"
 
 
 @dataclass(frozen=True)
 class Series:
-    """One volume. `part` is magnitude, phase or other, `echo_time` is in ms, and `person` is a hash."""
+    """One volume. `part` is magnitude, phase or other, `echo_time` is in ms, and `person` is a hash.
+
+    `orientation` holds the directions of the files' own rows and columns, which dcm2niix may have changed.
+    """
 
     path: Path
     shape: tuple[int, ...]
@@ -40,6 +45,7 @@ class Series:
     derived: bool
     synthetic: bool
     problem: str
+    orientation: tuple[float, ...]
     parameters: ScanParameters
 
     @property
@@ -53,7 +59,7 @@ class Series:
 
     def image(self) -> SpatialImage:
         if self.problem:
-            raise MrsynthError(f"{self.path} {self.problem}. Copy the whole series again.")
+            raise MrsynthError(f"{self.path} {self.problem}.")
 
         def load() -> np.ndarray:
             return np.asarray(convert(*state_of(self.path.parent))[self.path.name][0].dataobj)
@@ -79,11 +85,27 @@ def find_series(path: Path, part: str = "magnitude") -> Series | None:
     else:
         uid = is_dicom(path) and header_of(path).get("SeriesInstanceUID")
         candidates = [series for series in series_in(path.parent) if series.uid == uid] if uid else []
-    scans = [series for series in candidates if series.is_scan] or candidates
+    scans = [series for series in with_parts_refused(candidates) if series.is_scan] or candidates
     fitting = [series for series in scans if series.part == part] or scans
-    if len(fitting) > 1:
+    if len(fitting) > 1 and not all(series.problem for series in fitting):
         raise MrsynthError(f"{path} holds {len(fitting)} candidates. Give one of these paths:{_listed(fitting)}")
     return next(iter(fitting), None)
+
+
+def with_parts_refused(found: Sequence[Series]) -> list[Series]:
+    """A series whose slices are spread over several folders has a problem in each of them."""
+    parts = defaultdict(list)
+    for series in found:
+        parts[series.uid or series.path, series.part, series.echo_time].append(series)
+
+    def checked(series: Series) -> Series:
+        alike = parts[series.uid or series.path, series.part, series.echo_time]
+        folders = sorted({str(part.path.parent) for part in alike})
+        is_split = len(folders) > 1 and any(not np.array_equal(part.affine, series.affine) for part in alike)
+        problem = f"{IN_PARTS}: {', '.join(folders)}. Put its files together"
+        return replace(series, problem=problem) if is_split else series
+
+    return list(map(checked, found))
 
 
 def _listed(candidates: list[Series]) -> str:
@@ -99,7 +121,7 @@ def _index(as_given: Path, folder: Path, state: int) -> list[Series]:
             as_given / name,
             image.shape,
             image.affine,
-            _contrast(record, folder, folder.name * is_one_series),
+            _contrast(record, folder.name * is_one_series),
             _part(name, record),
             round(1000 * record["EchoTime"], 3) if "EchoTime" in record else None,
             record.get("SeriesNumber", 0),
@@ -109,6 +131,7 @@ def _index(as_given: Path, folder: Path, state: int) -> list[Series]:
             "DERIVED" in record.get("ImageType", []),
             record.get("SeriesDescription", "").replace("_", " ").startswith(SYNTHETIC),
             record["problem"],
+            tuple(record.get("ImageOrientationPatientDICOM", ())),
             ScanParameters.of_sidecar(record),
         )
         for name, (image, record) in volumes.items()
@@ -117,7 +140,7 @@ def _index(as_given: Path, folder: Path, state: int) -> list[Series]:
 
 def _person(record: dict[str, Any]) -> str:
     identity = str(record.get("PatientID", ""))
-    return identity and FROM_HEADER + hashlib.sha256(identity.encode()).hexdigest()[:12]
+    return identity and "dicom-" + hashlib.sha256(identity.encode()).hexdigest()[:12]
 
 
 def _part(name: str, record: dict[str, Any]) -> str:
@@ -127,7 +150,7 @@ def _part(name: str, record: dict[str, Any]) -> str:
     return "other" if words & {"real", "imaginary", "fieldmaphz", "ADC", "LOCALIZER"} else "magnitude"
 
 
-def _contrast(record: dict[str, Any], folder: Path, own_name: str) -> str:
+def _contrast(record: dict[str, Any], own_name: str) -> str:
     """From the name of a folder that the series has to itself, or else from what the scanner called it."""
     if record.get("Modality") == "CT":
         return "ct"
@@ -137,8 +160,7 @@ def _contrast(record: dict[str, Any], folder: Path, own_name: str) -> str:
     if not any(texts[:2]):
         texts.append("_".join(record.get("BidsGuess", [])).rpartition("_")[2])
     text = next(filter(contrast_in, texts), "")
-    header = first_header(folder, record.get("SeriesInstanceUID", "")) if contrast_in(text) == {"t1"} else {}
-    found = contrast_in(text, has_agent=str(header.get("ContrastBolusAgent") or "no").lower() not in ("no", "none"))
+    found = contrast_in(text, has_agent=bool(record["has_agent"]))
     if found == {"pd", "t2"}:
         return "pd" if record.get("EchoTime", 1) < 0.04 else "t2"
     return found.pop() if len(found) == 1 else ""

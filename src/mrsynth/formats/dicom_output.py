@@ -1,6 +1,7 @@
 """A synthetic image as a new DICOM series, in the study of the scan that it was made from."""
 
 import json
+from collections.abc import Sequence
 from datetime import datetime
 from importlib.metadata import version
 from pathlib import Path
@@ -35,7 +36,7 @@ def write_dicom(image: nib.Nifti1Image, folder: Path, source: Series) -> None:
     if foreign:
         raise MrsynthError(f"{folder} holds other files than a synthetic series. Choose a new folder.")
     record = json.loads(image.header.extensions[0].content)
-    voxels, affine = _slices_last(image)
+    voxels, affine = _as_acquired(image, source.orientation)
     slope = {"HU": 1.0, "radians": np.pi / LEVELS}.get(record["units"]) or float(np.abs(voxels).max() or 1) / LEVELS
     dataset = _series(first_header(source.path.parent, source.uid), record, image.header["descrip"].item().decode())
     spacing = nib.affines.voxel_sizes(affine)
@@ -44,7 +45,8 @@ def write_dicom(image: nib.Nifti1Image, folder: Path, source: Series) -> None:
     dataset.SliceThickness, dataset.RescaleSlope, dataset.RescaleIntercept = _decimals([spacing[2], slope, 0])
     dataset.ImageOrientationPatient = _decimals((affine[:3, :2] / spacing[:2]).T.ravel())
     low, high = np.percentile(voxels, [0, 99.9])
-    dataset.WindowCenter, dataset.WindowWidth = _decimals([(low + high) / 2, max(high - low, 1)])
+    # The standard's window is made for whole numbers: it spans one less than its width, around its centre less a half.
+    dataset.WindowCenter, dataset.WindowWidth = _decimals([(low + high + 1) / 2, high - low + 1])
     with replacing(folder) as partial:
         partial.mkdir()
         for index in range(voxels.shape[2]):
@@ -55,10 +57,13 @@ def write_dicom(image: nib.Nifti1Image, folder: Path, source: Series) -> None:
             dataset.save_as(partial / FILE_NAME.format(f"{index + 1:04d}"))
 
 
-def _slices_last(image: nib.Nifti1Image) -> tuple[np.ndarray, np.ndarray]:
-    """Undo dcm2niix's flip of the rows, in DICOM's world, which runs left, posterior, superior."""
-    flipped = image.slicer[:, ::-1]
-    return np.atleast_3d(np.asarray(flipped.dataobj)), np.diag([-1, -1, 1, 1]) @ flipped.affine
+def _as_acquired(image: nib.Nifti1Image, orientation: Sequence[float]) -> tuple[np.ndarray, np.ndarray]:
+    """Voxels whose first two axes run along the source's rows and columns, and their affine in DICOM's LPS."""
+    voxels, affine = np.atleast_3d(np.asarray(image.dataobj)), np.diag([-1, -1, 1, 1]) @ image.affine
+    rows, columns = np.reshape(orientation, (2, 3)) if orientation else (affine[:3, 0], -affine[:3, 1])
+    axes = nib.affines.from_matvec(np.stack([rows, columns, np.cross(rows, columns)], 1))
+    turn = nib.io_orientation(np.linalg.solve(axes, affine))
+    return nib.apply_orientation(voxels, turn), affine @ nib.orientations.inv_ornt_aff(turn, voxels.shape)
 
 
 def _series(source: Dataset, record: dict[str, object], description: str) -> Dataset:

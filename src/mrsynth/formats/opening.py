@@ -1,5 +1,6 @@
 """From a path, or an image in memory, to a nibabel image."""
 
+import math
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,6 +8,7 @@ from os import PathLike
 from pathlib import Path
 
 import nibabel as nib
+import numpy as np
 from monai.data import MetaTensor
 from nibabel.filebasedimages import ImageFileError
 from nibabel.spatialimages import HeaderDataError, SpatialImage
@@ -14,6 +16,7 @@ from nibabel.spatialimages import HeaderDataError, SpatialImage
 from ..errors import MrsynthError
 from ..names import VOLUME_SUFFIX
 from .dicom import find_series
+from .dicom_headers import holds_dicom
 from .lazy import lazy_image
 
 Source = str | PathLike[str] | SpatialImage | MetaTensor
@@ -32,7 +35,7 @@ def open_image(source: Source, part: str = "magnitude") -> SpatialImage:
     if not isinstance(source, str | PathLike):
         raise MrsynthError(f"Give a path, a nibabel image or a MetaTensor, not {type(source).__name__}.")
     path = Path(source)
-    if path.name.isdecimal() and path.parent.is_file():
+    if path.name.isdecimal() and not path.exists() and _is_one_image(path.parent):
         return _one_of(path.parent, int(path.name))
     if not (VOLUME_SUFFIX.search(path.name) and not path.is_dir()) and (series := find_series(path, part)):
         return series.image()
@@ -49,15 +52,23 @@ def open_image(source: Source, part: str = "magnitude") -> SpatialImage:
     return image
 
 
+def _is_one_image(path: Path) -> bool:
+    """A file, or a DICOM series by its own path or by a folder that holds no folders."""
+    if path.is_dir():
+        return holds_dicom(path) and not any(path.glob("*/"))
+    return path.is_file() or holds_dicom(path.parent)
+
+
 def _one_of(path: Path, index: int) -> SpatialImage:
+    """Volumes are counted along all axes after the third, since ITK puts a vector's components on the fifth."""
     whole = open_image(path)
-    count = whole.shape[3] if len(whole.shape) == 4 else 1
-    if index >= count:
+    if index >= (count := math.prod(whole.shape[3:])):
         raise MrsynthError(f"{path} holds {count} volume{'s' * (count > 1)}, so it has no number {index}.")
-    if len(whole.shape) != 4:
+    if count == 1:
         return whole
+    place = (..., *map(int, np.unravel_index(index, whole.shape[3:])))
     return lazy_image(
-        path / str(index), whole.shape[:3], whole.get_data_dtype(), whole.affine, lambda: whole.dataobj[..., index]
+        path / str(index), whole.shape[:3], whole.get_data_dtype(), whole.affine, lambda: whole.dataobj[place]
     )
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from ..configs import calling_workflow, literal, override, read_config
 from ..errors import MrsynthError
 from ..files import replacing, write_json
+from ..names import stem
 from ..progress import log
 from .requests import volumes_of
 
@@ -71,4 +72,4 @@ def _calling_request() -> dict[str, Any] | None:
 def _entry(pair: dict[str, str], options: dict[str, Any]) -> dict[str, str]:
     names, image = options["sources"].split(","), Path(pair["image"])
     scans = zip(names, map(str, volumes_of(image, len(names))), strict=True)
-    return {"subject": image.name.partition(".")[0], **dict(scans), options["target"]: pair["label"]}
+    return {"subject": stem(image), **dict(scans), options["target"]: pair["label"]}

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import cache
@@ -18,15 +17,11 @@ from torch import Tensor
 from .. import distributed
 from ..errors import MrsynthError
 from ..files import replacing
-from ..formats.opening import reading
 from ..shipped import BUNDLES
-from ..volumes import read_volume
 from .store import prepare_each
 
 OWN_FOLDER = ".mrsynth-cache"
 """In a run, where no `cache_dir` is given."""
-SELF_CONTAINED = (".nii", ".nii.gz", ".mgz", ".mgh")
-"""A header of any other format may name a file of voxels."""
 Notes = dict[str, Any]
 
 
@@ -39,16 +34,6 @@ def cache_folder(cache_dir: str | None, run: str) -> Path:
     if OWN_FOLDER in folder.parts or folder.is_file():
         raise MrsynthError(f"{folder} is a file, or a run's own cache. Give another folder as cache_dir.")
     return folder
-
-
-def content_of(path: Path, part: str = "magnitude") -> str:
-    """Changes with a scan's name, header or voxels, whatever its time stamps say."""
-    if path.is_file() and path.name.lower().endswith(SELF_CONTAINED):
-        with reading(path), path.open("rb") as file:
-            return path.name + hashlib.file_digest(file, "sha256").hexdigest()
-    volume = read_volume(path, part)
-    header = path.name, volume.grid.shape, volume.grid.affine.tolist(), volume.grid.stored.extra.get("person")
-    return repr(header) + hashlib.sha256(volume.voxels.numpy().ravel("F").data).hexdigest()
 
 
 class Cache:
@@ -96,7 +81,7 @@ class Cache:
 
 def _keep(array: np.ndarray, notes: Notes, path: Path) -> None:
     try:
-        with replacing(path, writer=uuid.uuid4().hex) as partial:
+        with replacing(path) as partial:
             partial.with_suffix(".json").write_text(json.dumps({"checksum": crc32(array.data), "notes": notes}))
             np.save(partial, array)
     except OSError as error:

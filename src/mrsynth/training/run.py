@@ -4,12 +4,14 @@ import copy
 import io
 import json
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import torch
+from filelock import FileLock, Timeout
 from monai.bundle import ConfigParser
 from torch import nn
 
@@ -18,8 +20,9 @@ from ..configs import calling_workflow, literal, read_config
 from ..errors import MrsynthError, require_choice
 from ..files import refuse_existing, replacing, write_json, write_text
 from ..progress import log
-from ..records import TrainingRecord
-from ..weights import read_tensors, weights_path
+from ..records import FILE, TrainingRecord
+from ..shipped import BUNDLES, shipped_bundle
+from ..weights import model_id, read_tensors, weights_path
 from .cache import OWN_FOLDER
 
 LOCAL_SETTINGS = (
@@ -33,6 +36,8 @@ LOCAL_SETTINGS = (
     "overwrite",
 )
 """These belong to one command on one machine, so a run does not keep them."""
+LOCK = ".training.lock"
+BUNDLE_PARTS = ("models/model.pt", "configs", "docs/README.md", "LICENSE")
 COMMANDS = ("imports", "initialize", "training")
 """Overlays extend these for one way of launching."""
 
@@ -60,20 +65,61 @@ class Run:
             )
         if self.folder.exists() and not self.folder.is_dir():
             raise MrsynthError(f"{self.folder} is a file. Give a folder for the run.")
-        if self.checkpoint_path.exists():
-            if not (self.resume or self.overwrite):
-                raise MrsynthError(f"{self.folder} holds an unfinished run. Continue it with --resume, or --overwrite.")
-        elif self.resume:
-            raise MrsynthError(f"{self.folder} holds no checkpoint to resume: it has finished, or never began.")
-        else:
-            kept = ("models/model.pt", "configs", "docs/README.md", "LICENSE")
-            refuse_existing((self.folder / name for name in kept), self.overwrite)
+        if self.folder.resolve() == self.origin.resolve():
+            raise MrsynthError(f"{self.folder} is the bundle whose config is running. Choose another folder.")
+        self._refuse_earlier_results()
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keep other trainings out of the folder. The first rank holds the lock for all."""
+        if distributed.rank():
+            yield
+            return
+        was_there, lock = self.folder.exists(), FileLock(self.folder / LOCK, timeout=0)
+        try:
+            lock.acquire()
+        except Timeout as error:
+            raise MrsynthError(f"Another training is writing to {self.folder}. Choose another folder.") from error
+        try:
+            self._refuse_earlier_results()  # Another training may have ended since the claim.
+            yield
+        finally:
+            with suppress(OSError):  # Windows cannot remove an open file.
+                (self.folder / LOCK).unlink()
+            lock.release()
+            if not was_there and not any(self.folder.iterdir()):
+                self.folder.rmdir()
 
     def checkpoint(self) -> dict[str, Any] | None:
         return read_tensors(self.checkpoint_path) if self.resume else None
 
     def keep(self, checkpoint: dict[str, Any]) -> None:
         _save(checkpoint, self.checkpoint_path)
+        self._clear_earlier_run()
+
+    def settings(self) -> dict[str, str]:
+        """What a resumed training must share with the first: each setting as text, and the model that it began from."""
+        origin = self.parser.get_parsed_content("pretrained")
+        return {key: json.dumps(value) for key, value in self._settings().items()} | {
+            "pretrained": json.dumps(origin and model_id(origin))
+        }
+
+    def _refuse_earlier_results(self) -> None:
+        if self.checkpoint_path.exists():
+            if not (self.resume or self.overwrite):
+                raise MrsynthError(f"{self.folder} holds an unfinished run. Continue it with --resume, or --overwrite.")
+        elif self.resume:
+            raise MrsynthError(f"{self.folder} holds no checkpoint to resume: it has finished, or never began.")
+        else:
+            refuse_existing((self.folder / name for name in BUNDLE_PARTS), self.overwrite)
+
+    def _clear_earlier_run(self) -> None:
+        """An overwritten run goes once this one has something to show, and its weights go first."""
+        weights_path(self.folder).unlink(missing_ok=True)
+        shipped = {path.name for kind in BUNDLES for path in (shipped_bundle(kind) / "configs").iterdir()}
+        parts = ["models/encoder.pt", FILE, *(f"configs/{name}" for name in shipped)]
+        for name in parts:
+            (self.folder / name).unlink(missing_ok=True)
 
     def drop_cache(self) -> None:
         """It holds the scans, so it stays only for a checkpoint. After an error, other ranks may still be using it."""
@@ -85,6 +131,7 @@ class Run:
     ) -> None:
         """Write the bundle. `facts` are config values learnt from the data; `summary` describes the training."""
         configs = self._configs(facts, summary)
+        self._clear_earlier_run()
         for path in (self.origin / "LICENSE", *(self.origin / "configs").iterdir()):
             if path.name not in configs:
                 with replacing(self.folder / path.relative_to(self.origin)) as partial:

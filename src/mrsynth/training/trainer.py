@@ -74,16 +74,19 @@ class StagedTrainer(Trainer):
         self._register_handlers(train_handlers or [])
 
     def run(self) -> None:  # type: ignore[override]
-        try:
-            # SIGTERM acts as Ctrl-C, so that the cache is cleared.
-            with handling(signal.default_int_handler, signal.SIGTERM), without_tf32(self.state.device):
-                self._train()
-        finally:
-            self.batches.close()
-            self.output.drop_cache()
+        with self.output.locked():
+            try:
+                # SIGTERM acts as Ctrl-C, so that the cache is cleared.
+                with handling(signal.default_int_handler, signal.SIGTERM), without_tf32(self.state.device):
+                    self._train()
+            finally:
+                self.batches.close()
+                self.output.drop_cache()
 
     def _train(self) -> None:
         checkpoint = self.output.checkpoint()
+        self.settings = checkpoint.get("settings", {}) if checkpoint else self.output.settings()
+        self._check_settings()
         if self.origin:
             self.method.start_from(self.origin)
         for dataset in filter(len, (self.dataset, self.validation)):
@@ -236,7 +239,16 @@ class StagedTrainer(Trainer):
             "position": (self.step, self.stage, self.progress),
             "facts": self.dataset.facts(),
             "record": asdict(self.record),
+            "settings": self.settings,
         }
+
+    def _check_settings(self) -> None:
+        """A resumed training must have the settings of the first. Checkpoints of formats 1 to 3 do not hold them."""
+        now = self.output.settings()
+        for key, first in self.settings.items():
+            if now.get(key) != first:
+                setting = "another model to start --from" if key == "pretrained" else f"{key} set to {first[:60]}"
+                raise MrsynthError(f"{self.output.folder} was started with {setting}. Resume with the first command.")
 
     def _restore(self, checkpoint: dict[str, Any]) -> None:
         try:
@@ -251,7 +263,10 @@ class StagedTrainer(Trainer):
                 optimizer.load_state_dict(state)
             self.step, self.stage, self.progress = checkpoint["position"]
             if "record" in checkpoint:  # which those of formats 1 and 2 lack
-                self.record = self.record.joined(TrainingRecord(**checkpoint["record"]))
+                first = TrainingRecord.of_stored(checkpoint["record"])
+                if self.settings and first.scans != self.record.scans:
+                    raise ValueError("other scans")
+                self.record = self.record.joined(first)
         except (KeyError, ValueError, RuntimeError) as error:
             raise MrsynthError(
                 f"{self.output.checkpoint_path} was made with other data or settings. Resume with the first command's."

@@ -198,3 +198,101 @@ def test_dicom_output_replaces_only_its_own_series_and_needs_dicom_input(scans, 
 )
 def test_real_samples_match_their_expected_volumes(real_data, source, expected):
     assert_same(real_data / "formats" / source, next((real_data / "formats").glob(expected)))
+
+
+def rewritten(folder, change, names="*"):
+    for path in sorted(folder.glob(names)):
+        dataset = pydicom.dcmread(path)
+        change(dataset, path)
+    return folder
+
+
+def deflate(dataset, path):
+    dataset.file_meta.TransferSyntaxUID = pydicom.uid.DeflatedExplicitVRLittleEndian
+    dataset.save_as(path)
+
+
+def drop_preamble(dataset, path):
+    dataset.preamble, dataset.file_meta = None, pydicom.dataset.FileMetaDataset()
+    dataset.save_as(path, implicit_vr=True, little_endian=True)
+
+
+def resend(dataset, path):
+    dataset.SOPInstanceUID = pydicom.uid.generate_uid()
+    dataset.save_as(f"{path}_again")
+
+
+def round_cosines(dataset, path):
+    dataset.ImageOrientationPatient[1] = 0.0001
+    dataset.save_as(path)
+
+
+@pytest.mark.parametrize(
+    ("change", "names"), [(deflate, "*"), (drop_preamble, "*"), (resend, "IM000[345]"), (round_cosines, "*[13579]")]
+)
+def test_a_series_as_archives_deliver_it_gives_the_clean_volume(scans, tmp_path, change, names):
+    assert_same(rewritten(save_dicom(tmp_path, scans["t1"]), change, names), scans["t1"])
+
+
+def test_compression_that_cannot_be_decoded_is_named(scans, tmp_path):
+    def compress(dataset, path):
+        dataset.file_meta.TransferSyntaxUID = pydicom.uid.JPEGExtended12Bit
+        dataset.PixelData = pydicom.encaps.encapsulate([b"\xff\xd8\xff\xd9"])
+        dataset.save_as(path)
+
+    with pytest.raises(MrsynthError, match="compressed as JPEG Extended"):
+        read_volume(rewritten(save_dicom(tmp_path, scans["t1"]), compress))
+
+
+def test_an_end_slice_that_breaks_off_in_its_header_is_refused(scans, tmp_path):
+    last = max(save_dicom(tmp_path, scans["t1"]).iterdir())
+    last.write_bytes(last.read_bytes()[:450])
+    with pytest.raises(MrsynthError, match=f"damaged file {last.name}"):
+        read_volume(tmp_path)
+
+
+def test_a_ct_may_change_its_thickness_but_not_lack_slices(scans, tmp_path):
+    varied, lacking = (save_dicom(tmp_path / name, scans["t1"], Modality="CT") for name in ("varied", "lacking"))
+    for path in (*varied.glob("IM000[135]"), *lacking.glob("IM000[456]")):
+        path.unlink()
+    assert read_volume(varied).voxels.any()
+    with pytest.raises(MrsynthError, match="lacks slices"):
+        read_volume(lacking)
+
+
+def test_a_series_in_two_folders_is_refused(scans, tmp_path):
+    first = save_dicom(tmp_path / "T1", scans["t1"])
+    (tmp_path / "more").mkdir()
+    for path in sorted(first.iterdir())[8:]:
+        path.rename(tmp_path / "more" / path.name)
+    for source in (tmp_path, find_subjects(tmp_path)[0]):
+        with pytest.raises(MrsynthError, match="one series in several folders"):
+            read_volume(source if source == tmp_path else source.pick(["t1"])["t1"])
+
+
+def test_a_gap_in_series_201_leaves_series_2_alone(scans, tmp_path):
+    save_dicom(tmp_path, scans["t1"], 2)
+    (save_dicom(tmp_path, scans["t2"], 201) / "IM0017").unlink()
+    assert_same(tmp_path / "series2", scans["t1"])
+
+
+def test_contrast_agent_is_seen_in_the_enhanced_attribute(scans, tmp_path):
+    agent = pydicom.Dataset()
+    agent.CodeMeaning = "Gadobutrol"
+    save_dicom(tmp_path, scans["t1"], SeriesDescription="t1_tra", ContrastBolusAgentSequence=[agent])
+    assert find_series(tmp_path).contrast == "t1ce"
+
+
+def test_output_of_a_sagittal_3d_scan_from_siemens_xa_looks_right_and_joins_its_study(whole_head, tmp_path):
+    sagittal = whole_head["t1"].as_reoriented([[2, -1], [0, -1], [1, -1]])
+    tags = {"MRAcquisitionType": "3D", "Manufacturer": "Siemens Healthineers", "SoftwareVersions": "syngo MR XA30"}
+    source = save_dicom(tmp_path / "t1", sagittal, **tags)
+    volume = read_volume(source)
+    small = Volume(1.3 * volume.voxels / volume.voxels.max(), volume.grid)
+    write_dicom(synthetic_image(small, "t2", {"units": "median of tissue"}), tmp_path / "made", find_series(source))
+    old, new = (pydicom.dcmread(sorted(folder.iterdir())[40]) for folder in (source, tmp_path / "made"))
+    assert (new.PatientID, new.StudyInstanceUID) == (old.PatientID, old.StudyInstanceUID)
+    np.testing.assert_allclose(new.ImageOrientationPatient, old.ImageOrientationPatient, atol=1e-5)
+    torch.testing.assert_close(read_volume(tmp_path / "made").voxels, small.voxels, atol=1e-4, rtol=0)
+    values = pydicom.pixels.apply_modality_lut(new.pixel_array, new)
+    assert np.corrcoef(pydicom.pixels.apply_voi_lut(values, new).ravel(), values.ravel())[0, 1] > 0.999

@@ -14,8 +14,9 @@ from helpers import QUICK, save, save_dicom, snapshot, voxels
 import mrsynth
 from mrsynth import MrsynthError
 from mrsynth.training import cache
-from mrsynth.training.cache import Cache, content_of
+from mrsynth.training.cache import Cache
 from mrsynth.training.run import Run
+from mrsynth.volumes import content_of
 
 
 def weights(run):

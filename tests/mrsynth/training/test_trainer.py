@@ -6,15 +6,15 @@ from types import SimpleNamespace
 
 import pytest
 import torch
+from filelock import FileLock
 from helpers import QUICK, snapshot
 from matplotlib.image import imread
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import mrsynth
 from mrsynth import MrsynthError
-from mrsynth.records import TrainingRecord
 from mrsynth.training import schedule
-from mrsynth.training.run import Run
+from mrsynth.training.run import LOCK, Run
 
 
 def weights(run):
@@ -122,13 +122,36 @@ def test_training_in_reduced_precision_gives_a_model_for_the_cpu(kind, data, tmp
     assert synthesize(model=tmp_path, device="cpu").get_fdata().std() > 0
 
 
-def test_a_run_that_is_resumed_on_other_scans_remembers_both(data, runs, tmp_path):
+def test_a_run_resumes_only_as_it_was_started(data, runs, tmp_path):
     shutil.copytree(data["contrast"] / "val", tmp_path / "others")
+    first = {"data": data["contrast"], "out": tmp_path / "run", "pretrained": runs["contrast"], **QUICK["contrast"]}
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Run, "finish", lambda *_: None)
-        mrsynth.train("contrast", data["contrast"], tmp_path / "run", **QUICK["contrast"])
-    mrsynth.train("contrast", tmp_path / "others", tmp_path / "run", resume=True, **QUICK["contrast"])
-    assert set(TrainingRecord.read(tmp_path / "run").scans) > set(TrainingRecord.read(runs["contrast"]).scans)
+        mrsynth.train("contrast", **first)
+    for change, cause in [
+        ({"pretrained": None}, "started with another model"),
+        ({"seed": 1}, "started with seed set to 0"),
+        ({"data": tmp_path / "others"}, "other data"),
+    ]:
+        with pytest.raises(MrsynthError, match=cause):
+            mrsynth.train("contrast", resume=True, **first | change)
+    run = mrsynth.train("contrast", resume=True, **first)
+    assert model_id(runs["contrast"]) in (run / "docs/README.md").read_text()
+
+
+def test_a_second_training_stays_out_of_a_folder_in_use(data, tmp_path):
+    with FileLock(tmp_path / LOCK), pytest.raises(MrsynthError, match="Another training is writing"):
+        mrsynth.train("contrast", data["contrast"], tmp_path, overwrite=True, **QUICK["contrast"])
+
+
+def test_an_overwritten_run_stays_whole_until_the_new_one_has_a_checkpoint(data, runs, tmp_path, monkeypatch):
+    run = shutil.copytree(runs["phase"], tmp_path / "run")
+    with pytest.raises(MrsynthError, match="is not a folder"):
+        mrsynth.train("contrast", tmp_path / "absent", run, overwrite=True, **QUICK["contrast"])
+    assert model_id(run) == model_id(runs["phase"])
+    monkeypatch.setattr(Run, "finish", lambda *_: None)
+    mrsynth.train("contrast", data["contrast"], run, overwrite=True, **QUICK["contrast"])
+    assert [*run.glob("models/*"), *run.glob("configs/*")] == []
 
 
 def test_a_setting_that_cannot_be_saved_is_refused_before_training(kind, data, tmp_path):
