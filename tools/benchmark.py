@@ -99,7 +99,7 @@ def _logged(row: Row) -> Row:
 
 def main(
     only: Annotated[list[Part] | None, Option(help="Run just these tables. Repeatable.")] = None,
-    label: Annotated[bool, Option(help="Include MONAI Label, which installs 7 GB once.")] = True,
+    label: Annotated[bool, Option(help="Include MONAI Label, which installs 0.7 GB once.")] = True,
     race: Annotated[Path | None, Option(metavar="DATA", help="Instead, race Hi-Net on these subjects.")] = None,
     hi_net: Annotated[list[str] | None, Option(help="For the race: published, half or quarter. Default: all.")] = None,
     out: Annotated[Path, Option(help="Keeps the race's models.")] = Path("race"),

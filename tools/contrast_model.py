@@ -1,32 +1,66 @@
-"""Train the shipped contrast model, on glioma patients of many hospitals and on two with multiple sclerosis."""
+"""Train the shipped contrast model: widen that of release 0.3.0, and train it on many more patients."""
 
 import logging
+import shutil
+import subprocess
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated
 
+import torch
 import typer
 
 import mrsynth
+from contrastive_synthesis.scripts.networks import SynthesisNetwork
+from mrsynth.configs import read_config
 from mrsynth.files import write_json
 from mrsynth.progress import log
+from mrsynth.shipped import shipped_bundle
 from mrsynth.subjects import find_subjects
+from mrsynth.weights import read_tensors, weights_path
 
-SETTINGS = {"batch_size": 64, "patch_size": 128, "learning_rate": 0.002, "encoder_share": 0.01, "strip": True}
+FIRST_WEIGHTS = "00d6846:bundles/contrastive_synthesis/models/model.pt"
+"""In git. The model card of that commit says how they were trained."""
+SETTINGS = {"batch_size": 10, "patch_size": 96, "learning_rate": 0.001, "encoder_share": 0.003, "epoch_steps": 1000}
 
 
 def main(
     data: Annotated[Path, typer.Argument(help="Holds brats18, ms_raw and ms_lesions.")],
     brats23: Annotated[Path, typer.Argument(help="Holds train and val of BraTS 2023.")],
     out: Annotated[Path, typer.Option(help="The folder that becomes the trained bundle.")],
-    epochs: Annotated[int, typer.Option(help="Of 500 steps each.")] = 30,
+    epochs: Annotated[int, typer.Option(help="Of 1,000 steps each.")] = 18,
     resume: bool = False,
 ) -> None:
     logging.basicConfig(format="%(message)s")
     log.setLevel(logging.INFO)
     with TemporaryDirectory() as scratch:
         write_json(datalist := Path(scratch, "datalist.json"), entries(data, brats23))
-        mrsynth.train("contrast", datalist, out, epochs=epochs, resume=resume, **SETTINGS)
+        origin = write_origin(Path(scratch, "origin"))
+        mrsynth.train("contrast", datalist, out, pretrained=origin, epochs=epochs, resume=resume, **SETTINGS)
+
+
+def write_origin(folder: Path) -> Path:
+    """A bundle with today's network, which computes what that of release 0.3.0 did."""
+    shutil.copytree(shipped_bundle("contrast") / "configs", folder / "configs")
+    write_json(folder / "models/trained_on.json", {"scans": [], "stripped": True})
+    weights_path(folder).write_bytes(subprocess.check_output(["git", "show", FIRST_WEIGHTS], cwd=Path(__file__).parent))
+    shape = read_config(folder, "inference.json")["network_def"]
+    torch.manual_seed(0)
+    network = SynthesisNetwork(shape["contrasts"], shape["slices"], shape["widths"], shape["uncertainty"])
+    torch.save(widened(read_tensors(weights_path(folder)), network), weights_path(folder))
+    return folder
+
+
+def widened(narrow: dict[str, torch.Tensor], network: SynthesisNetwork) -> dict[str, torch.Tensor]:
+    """Weights for a network with more channels and slices. What is new has no effect on what was there, at first."""
+    stem, count, weights = "unet.downs.0.reduce.weight", len(network.contrasts), network.state_dict()
+    images, edges = narrow[stem][:, :-count].unflatten(1, (count, -1)), narrow[stem][:, -count:]
+    more = (network.slices - images.shape[2]) // 2
+    images = torch.nn.functional.pad(images, [0, 0, 0, 0, more, more])
+    for name, weight in (narrow | {stem: torch.cat([images.flatten(1, 2), edges], 1)}).items():
+        weights[name][: len(weight)] = 0
+        weights[name][tuple(map(slice, weight.shape))] = weight
+    return weights
 
 
 def entries(data: Path, brats23: Path) -> list[dict[str, str]]:

@@ -50,7 +50,7 @@ def autocast(device: torch.device, precision: str) -> Iterator[None]:
 @contextmanager
 def without_tf32(device: torch.device) -> Iterator[None]:
     """By default, cuDNN rounds the inputs of a float32 convolution to ten bits."""
-    convolutions = torch.backends.cudnn.conv
+    convolutions = torch.backends.cudnn.conv  # type: ignore[attr-defined]
     before = convolutions.fp32_precision
     convolutions.fp32_precision = "ieee" if device.type == "cuda" else before
     try:

@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from helpers import QUICK, snapshot
+from helpers import QUICK
 
 import mrsynth
 from mrsynth import MrsynthError
@@ -28,6 +28,8 @@ def read(folder, name, content):
         TABLE.replace(",", " , "),
         "Our cohort\n\n" + TABLE.replace("\nben", "\n,,,,\nben") + "\n",
         TABLE.replace("/1", "\\1"),
+        TABLE.replace("split", "set"),
+        "subject,modality,path,split\nanna,T1w,a/1.nii,train\nben,T1w,b/1.nii,val\nanna,T2 FLAIR,a/2.nii,train\n",
     ],
 )
 def test_a_table_reads_alike_however_it_was_saved(tmp_path, text):
@@ -66,7 +68,8 @@ def test_monais_datalists(tmp_path, content, expected):
         ("a.csv", TABLE.replace("validation", "fold 2"), "the split of ben is 'fold 2'"),
         ("a.csv", TABLE.replace("a/1", "a,1"), "line 2 has more cells"),
         ("a.csv", TABLE.replace("t2f", "t1n"), "two columns are named t1"),
-        ("a.csv", "subject,modality,path\na,t1,1.nii\n", "a row for each scan"),
+        ("a.csv", "subject,modality,path\na,t1,\n", "each row needs a subject, a contrast and a path"),
+        ("a.csv", TABLE.replace("validation", ""), "the split of ben is blank"),
         ("a.csv", "", "No subjects"),
         ("a.json", "{", "not a usable datalist"),
         ("a.json", "3", "No subjects"),
@@ -87,7 +90,7 @@ def test_visits_of_one_person_never_lie_on_both_sides(tmp_path):
 def test_names_stay_text_and_inside_the_output_folder(oblique, tmp_path):
     (tmp_path / "$a.csv").write_text(f"id,t1\n../../out,{oblique['t1']}\n$1/0,{oblique['t1']}\n@x#%y,{oblique['t1']}\n")
     mrsynth.synthesize_contrast(tmp_path / "$a.csv", "t2", out=tmp_path / "@made")
-    assert {path.parent.name for path in snapshot(tmp_path / "@made")} == {"_._.._out", "$1_0", "@x#%y"}
+    assert {path.parent.name for path in tmp_path.glob("@made/*/*.nii.gz")} == {"_._.._out", "$1_0", "@x#%y"}
 
 
 def test_a_datalist_trains_what_its_folder_does(kind, data, runs, tmp_path):

@@ -120,7 +120,7 @@ def test_forms_that_disagree_are_named(tmp_path):
     image = nib.Nifti1Image(np.ones((5, 6, 7), np.float32), np.eye(4))
     image.set_qform(np.diag([3, 3, 3, 1]), 1, update_affine=False)
     nib.save(image, tmp_path / "t1.nii")
-    with pytest.raises(MrsynthError, match="by its sform, and of .* by its qform"):
+    with pytest.raises(MrsynthError, match=r"by its sform, and of .* by its qform"):
         read_volume(tmp_path / "t1.nii")
 
 

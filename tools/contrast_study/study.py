@@ -42,6 +42,8 @@ CANDIDATES = {
     },
 }
 """The published networks need hours. Narrower ones on smaller patches, at higher rates, get further in minutes."""
+SMALL_NETWORK = {"network_def#slices": 3, "network_def#widths": [32, 48, 64, 96]}
+"""Ours in a narrower size than the default, as the rivals are."""
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,7 @@ class Study:
         return self.out / f"{'+'.join(parse_names(self.sources))} to {parse_names(self.target)[0]}"
 
     def ours(self, matching: str = "double", seed: int = 0) -> str:
-        return self._trained(f"{matching} seed{seed}", matching=matching, seed=seed)
+        return self._trained(f"{matching} seed{seed}", matching=matching, seed=seed, **SMALL_NETWORK)
 
     def fine_tuned(self, origin: str) -> str:
         return self._trained(f"from {Path(origin).name}", pretrained=origin)
@@ -108,6 +110,7 @@ class Study:
         common = {"sources": self.sources, "target": parse_names(self.target)[0], "minutes": self.minutes}
         # These would help any network, so none gets them.
         common |= {"variety": 0.0, "augmentation": 0.0, "reconstruction": "smooth_l1", "blend": False}
+        common |= {"edge_weight": 0.0, "lesion_weight": 0.0}
         common["schedule#_target_"] = "contrast_study.curves.FairSchedule"
         common["train#handlers"] = [{"_target_": "contrast_study.curves.Curve", "path": str(curve)}]
         if not (run / "models/model.pt").exists():

@@ -75,7 +75,8 @@ def stage(headers: Sequence[Any], folder: Path) -> None:
     """Copy a series for dcm2niix: with preambles, not deflated, in one orientation, and with each slice once."""
     from pydicom.uid import DeflatedExplicitVRLittleEndian, ExplicitVRLittleEndian, ImplicitVRLittleEndian
 
-    first, seen = headers[0].get("ImageOrientationPatient"), defaultdict(list)
+    first = headers[0].get("ImageOrientationPatient")
+    seen: dict[str, list[Any]] = defaultdict(list)
     for header in (header for header in headers if "PixelData" in header):
         path, keys = Path(header.filename), ("ImagePositionPatient", "InstanceNumber", "EchoTime", "ImageType")
         alike = seen[repr([header.get(key) for key in keys])]

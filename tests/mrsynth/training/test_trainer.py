@@ -15,6 +15,7 @@ import mrsynth
 from mrsynth import MrsynthError
 from mrsynth.training import schedule
 from mrsynth.training.run import LOCK, Run
+from mrsynth.weights import model_id
 
 
 def weights(run):
