@@ -89,6 +89,13 @@ def test_contrast_is_what_the_command_line_makes(server, oblique, tmp_path, sour
     assert (record["synthetic"], record["contrast"]) == (True, target)
 
 
+def test_the_standard_deviation_is_what_the_command_line_makes(server, oblique):
+    served, record = infer(server, "contrast", oblique["t1"], sources="t1", target="t2", uncertainty=True)
+    expected = mrsynth.synthesize_contrast({"t1": oblique["t1"]}, "t2", device="cpu", uncertainty=True)
+    assert_same(served, expected.extra["sd"])
+    assert record["quantity"] == "standard deviation"
+
+
 @pytest.mark.parametrize(("seed", "sample"), [(0, 0), (7, 1)])
 def test_phase_is_what_the_command_line_draws(server, oblique, seed, sample):
     served, _ = infer(server, "phase", oblique["t1"], seed=seed, sample=sample)
