@@ -37,16 +37,20 @@ def test_contrast_at_another_site(real_data, score, tmp_path):
     assert score("score_contrast.py", folder / "T2.nii.gz", tmp_path / "t2.nii")["brain_psnr"] >= 19.7
 
 
-def test_phase(real_data, score, tmp_path):
+@pytest.mark.parametrize(
+    ("folder", "sequence", "scans", "distance", "anatomy"),
+    [("abdomen_phase", "gradient-echo", 8, 0.06, 0.75), ("more_phase", None, 9, 0.115, 0.3)],
+)
+def test_phase(real_data, score, tmp_path, folder, sequence, scans, distance, anatomy):
     rows = []
-    for magnitude in sorted(real_data.glob("abdomen_phase/test/*/*part-mag*")):
-        samples = [image.get_filename() for image in mrsynth.sample_phase(magnitude, 4, seed=0, out=tmp_path)]
+    for magnitude in sorted(real_data.glob(f"{folder}/test/*/*part-mag*")):
+        samples = [image.get_filename() for image in mrsynth.sample_phase(magnitude, sequence=sequence, out=tmp_path)]
         measured = magnitude.with_name(magnitude.name.replace("part-mag", "part-phase"))
         rows.append(score("score_phase.py", magnitude, measured, *samples))
-    assert len(rows) == 8
+    assert len(rows) == scans
     mean = {key: np.mean([row[key] for row in rows]) for key in rows[0]}
-    assert mean["gradient_w1"] <= 0.16
-    assert mean["anatomy"] >= 0.55
+    assert mean["gradient_w1"] <= distance
+    assert mean["anatomy"] >= anatomy
     assert mean["diversity"] >= 1.0
     assert mean["residues"] <= 2
 

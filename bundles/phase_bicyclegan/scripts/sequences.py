@@ -39,7 +39,8 @@ class Chooser:
         usual_echo_time: float | None,
         usual_field_strength: float | None,
     ) -> None:
-        require_choice("sequence", sequence, (None, *SEQUENCES))
+        if sequence is not None:
+            require_choice("sequence", sequence, SEQUENCES)
         if field_strength is not None:
             require_number("field_strength, in T,", field_strength, 0.001, 25)
         if sequence not in (None, *trained_sequences):

@@ -14,7 +14,7 @@ from torch import Tensor
 from ..physics import GYROMAGNETIC_RATIO
 from .acquisition import Acquisition
 from .fourier import centred
-from .ismrmrd_file import flag_bits
+from .ismrmrd_file import flag_bits, ismrmrd_package
 
 RAS_TO_LPS = np.diag([-1.0, -1, 1, 1])
 NOISE_SAMPLES = 8192
@@ -63,16 +63,15 @@ def write_fastmri(acquisition: Acquisition, path: Path) -> None:
 
 def write_ismrmrd(acquisition: Acquisition, path: Path) -> None:
     """A noise scan, one acquisition for each line, and each slice's maps as one of the arrays `csm` (coil, y, x)."""
-    import ismrmrd
-    from ismrmrd.hdf5 import acquisition_dtype, get_hdf5type
-
+    ismrmrd = ismrmrd_package()
     slices, coils, readout, lines = acquisition.shape
     lines, matrix = acquisition.frame.acquired_lines(lines), acquisition.encoding.shape[1:]
     noise_lines = math.ceil(NOISE_SAMPLES / readout) if acquisition.noise else 0
     with h5py.File(path, "w") as file:
         file.create_dataset("dataset/xml", data=[header(acquisition)], dtype=h5py.special_dtype(vlen=bytes))
-        data = file.create_dataset("dataset/data", (noise_lines + slices * lines,), acquisition_dtype, maxshape=(None,))
-        maps_type = get_hdf5type(ismrmrd.DATATYPE_CXFLOAT)
+        count = noise_lines + slices * lines
+        data = file.create_dataset("dataset/data", (count,), ismrmrd.hdf5.acquisition_dtype, maxshape=(None,))
+        maps_type = ismrmrd.hdf5.get_hdf5type(ismrmrd.DATATYPE_CXFLOAT)
         maps = file.create_dataset("dataset/csm", (slices, coils, *matrix[::-1]), maps_type)
         if noise_lines:
             block = _block(acquisition.noise_scan((readout, noise_lines)), 0)
@@ -89,10 +88,8 @@ def write_ismrmrd(acquisition: Acquisition, path: Path) -> None:
 
 def _block(kspace: Tensor, start: int) -> np.ndarray:
     """One acquisition for each line of (coil, readout, line), numbered from `start`."""
-    from ismrmrd.hdf5 import acquisition_dtype
-
     coils, readout, lines = kspace.shape
-    block = np.zeros(lines, acquisition_dtype)
+    block = np.zeros(lines, ismrmrd_package().hdf5.acquisition_dtype)
     samples = kspace.permute(2, 0, 1).contiguous().numpy().view(np.float32).reshape(lines, -1)
     for line in range(lines):
         block["traj"][line], block["data"][line] = np.empty(0, np.float32), samples[line]
@@ -105,8 +102,7 @@ def _block(kspace: Tensor, start: int) -> np.ndarray:
 
 
 def _place_lines(head: np.ndarray, acquisition: Acquisition, index: int) -> None:
-    import ismrmrd
-
+    ismrmrd = ismrmrd_package()
     slices, readout, lines = acquisition.encoding.shape
     affine = RAS_TO_LPS @ acquisition.encoding.affine
     head["idx"]["kspace_encode_step_1"], head["idx"]["slice"] = np.arange(len(head)), index

@@ -1,8 +1,10 @@
 """Reading Cartesian ISMRMRD files."""
 
 import json
-from functools import cached_property
+import warnings
+from functools import cache, cached_property
 from pathlib import Path
+from types import ModuleType
 from xml.etree import ElementTree
 
 import h5py
@@ -11,6 +13,14 @@ from torch import Tensor
 
 from ..errors import MrsynthError
 from .raw_file import Description, RawFile, as_complex, partitions_to_slices, reading
+
+
+@cache
+def ismrmrd_package() -> ModuleType:
+    """Importing it turns every warning on for the whole process, and then warns of its own code."""
+    with warnings.catch_warnings(record=True):
+        import ismrmrd
+    return ismrmrd
 
 
 def ismrmrd_group(file: h5py.File) -> str | None:
@@ -26,8 +36,7 @@ class IsmrmrdFile(RawFile):
     """Averages are averaged, and contrasts are echoes. Of repetitions, sets and cardiac phases, the first is read."""
 
     def __init__(self, path: Path, group: str) -> None:
-        import ismrmrd
-
+        ismrmrd = ismrmrd_package()
         super().__init__(path)
         self.group = group
         with h5py.File(path, "r") as file:

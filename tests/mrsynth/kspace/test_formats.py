@@ -3,6 +3,7 @@
 import json
 import shutil
 import subprocess
+import sys
 
 import h5py
 import ismrmrd
@@ -77,6 +78,13 @@ def test_ismrmrd(scan, expected, tmp_path):
     true = abs(expected.image[2, space.matrixSize.x // 2 + 9, space.matrixSize.y // 2 - 7].item())
     assert voxels(scan)[*np.rint(voxel).astype(int)] == pytest.approx(true, rel=0.005)  # less its noise floor
     assert (true > 0, view.z) == (True, pytest.approx(4.0))
+
+
+def test_loading_ismrmrd_leaves_the_users_warnings_alone():
+    program = "import warnings; from mrsynth.kspace.ismrmrd_file import ismrmrd_package as load; "
+    program += "before = warnings.filters[0]; load(); assert warnings.filters[0] == before"
+    result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert (result.returncode, result.stderr) == (0, "")
 
 
 @pytest.mark.skipif(not shutil.which("bart"), reason="bart is not installed; Debian's package is bart")
