@@ -21,14 +21,15 @@ from mrsynth.weights import read_tensors, weights_path
 
 FIRST_WEIGHTS = "00d6846:bundles/contrastive_synthesis/models/model.pt"
 """In git. The model card of that commit says how they were trained."""
-SETTINGS = {"batch_size": 10, "patch_size": 96, "learning_rate": 0.001, "encoder_share": 0.003, "epoch_steps": 1000}
+SETTINGS = {"batch_size": 10, "patch_size": 96, "learning_rate": 0.001, "encoder_share": 0.003, "epoch_steps": 500}
 
 
 def main(
     data: Annotated[Path, typer.Argument(help="Holds brats18, ms_raw and ms_lesions.")],
     brats23: Annotated[Path, typer.Argument(help="Holds train and val of BraTS 2023.")],
     out: Annotated[Path, typer.Option(help="The folder that becomes the trained bundle.")],
-    epochs: Annotated[int, typer.Option(help="Of 1,000 steps each.")] = 18,
+    epochs: Annotated[int, typer.Option(help="Of 500 steps each.")] = 22,
+    cache: Annotated[Path | None, typer.Option(help="A folder that keeps the prepared scans.")] = None,
     resume: bool = False,
 ) -> None:
     logging.basicConfig(format="%(message)s")
@@ -36,7 +37,8 @@ def main(
     with TemporaryDirectory() as scratch:
         write_json(datalist := Path(scratch, "datalist.json"), entries(data, brats23))
         origin = write_origin(Path(scratch, "origin"))
-        mrsynth.train("contrast", datalist, out, pretrained=origin, epochs=epochs, resume=resume, **SETTINGS)
+        options = {"pretrained": origin, "epochs": epochs, "cache_dir": cache, "resume": resume}
+        mrsynth.train("contrast", datalist, out, **options, **SETTINGS)
 
 
 def write_origin(folder: Path) -> Path:
