@@ -25,7 +25,7 @@ def with_zero_air(volume: Volume, may_be_divided: bool) -> Volume:
             voxels -= usual
         else:
             voxels[is_air] = 0
-    elif may_be_divided and corners.min() >= 0 and np.abs(np.diff(corners, axis=0)).mean() > LOUD * voxels.max():
+    elif may_be_divided and corners.min() >= 0 and np.median(np.abs(np.diff(corners, axis=0))) > LOUD * voxels.max():
         volume.voxels.mul_(torch.from_numpy(_smooth_part(voxels)))
     return volume
 

@@ -24,7 +24,7 @@ from .progress import log
 from .volumes import Source, content_of
 from .weights import model_id
 
-CHOICE_OF_OUTPUTS = {"dataset_dir", "magnitude", "sources", "target", "samples", "uncertainty", "complete"}
+CHOICE_OF_OUTPUTS = {"dataset_dir", "magnitude", "sources", "target", "samples", "uncertainty", "complete", "force"}
 PLACES = {"bundle_root", "output_dir", "overwrite", "device", "_meta_"}
 """A stamp leaves out the settings that only choose which outputs are made, or where."""
 

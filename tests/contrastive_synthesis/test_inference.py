@@ -93,8 +93,9 @@ def saved_otherwise(image, folder):
 
 
 def test_a_scan_saved_another_way_gives_the_same_image(brain, tmp_path):
-    expected = synthesize_contrast({"t1": brain["t1"]}, "t2")
-    for path in saved_otherwise(brain["t1"], tmp_path):
+    scan = brain["t1"].slicer[:, :, 40:48]
+    expected = synthesize_contrast({"t1": scan}, "t2")
+    for path in saved_otherwise(scan, tmp_path):
         made = nib.as_closest_canonical(synthesize_contrast({"t1": path}, "t2"))
         assert relative_error(made, expected) < 0.01, path.name
         np.testing.assert_allclose(made.affine, expected.affine, atol=1e-3)

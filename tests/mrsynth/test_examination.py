@@ -99,8 +99,8 @@ def test_check_lists_subjects_grids_and_every_problem(data, head, tmp_path):
 
 
 def test_check_objects_to_a_folder_whose_names_it_cannot_read(head, tmp_path):
-    for name in ("t1", "flair"):
-        save(tmp_path / f"a/{name}_brain.nii", voxels(head[name]))
+    for number, name in enumerate(["t1", "flair"]):
+        save(tmp_path / f"a/series{number}_image.nii", voxels(head[name]))
     assert "No file's name ends in a known contrast" in mrsynth.check(tmp_path)[-1].problems[0]
 
 

@@ -247,7 +247,8 @@ class StagedTrainer(Trainer):
         now = self.output.settings()
         for key, first in self.settings.items():
             if now.get(key) != first:
-                setting = "another model to start --from" if key == "pretrained" else f"{key} set to {first[:60]}"
+                setting = f"{key} set to {first}" if len(first) < 40 else f"another {key}"
+                setting = "another model to start --from" if key == "pretrained" else setting
                 raise MrsynthError(f"{self.output.folder} was started with {setting}. Resume with the first command.")
 
     def _restore(self, checkpoint: dict[str, Any]) -> None:

@@ -60,7 +60,7 @@ def test_a_resumed_run_reaches_the_weights_of_an_unbroken_one(kind, data, runs, 
             mrsynth.train(kind, data[kind], tmp_path, **QUICK[kind])
     with pytest.raises(MrsynthError, match="unfinished run"):
         mrsynth.train(kind, data[kind], tmp_path, **QUICK[kind])
-    with pytest.raises(MrsynthError, match="other data or settings"):
+    with pytest.raises(MrsynthError, match="started with another network_def"):
         mrsynth.train(kind, data[kind], tmp_path, resume=True, **QUICK[kind] | {"network_def#widths": [8, 16]})
     mrsynth.train(kind, data[kind], tmp_path, resume=True, **QUICK[kind])
     torch.testing.assert_close(weights(tmp_path), weights(runs[kind]), rtol=0, atol=0)
