@@ -21,14 +21,15 @@ from mrsynth.weights import read_tensors, weights_path
 
 FIRST_WEIGHTS = "00d6846:bundles/contrastive_synthesis/models/model.pt"
 """In git. The model card of that commit says how they were trained."""
-SETTINGS = {"batch_size": 10, "patch_size": 96, "learning_rate": 0.001, "encoder_share": 0.003, "epoch_steps": 500}
+SETTINGS = {"batch_size": 10, "patch_size": 96, "learning_rate": 0.0007, "encoder_share": 0.003, "epoch_steps": 500}
+SETTINGS |= {"augmentation": 0.5, "distortion": 0.3}  # So many patients need less than the default, which blurs.
 
 
 def main(
     data: Annotated[Path, typer.Argument(help="Holds brats18, ms_raw and ms_lesions.")],
     brats23: Annotated[Path, typer.Argument(help="Holds train and val of BraTS 2023.")],
     out: Annotated[Path, typer.Option(help="The folder that becomes the trained bundle.")],
-    epochs: Annotated[int, typer.Option(help="Of 500 steps each.")] = 22,
+    epochs: Annotated[int, typer.Option(help="Of 500 steps each.")] = 18,
     cache: Annotated[Path | None, typer.Option(help="A folder that keeps the prepared scans.")] = None,
     resume: bool = False,
 ) -> None:
@@ -66,10 +67,10 @@ def widened(narrow: dict[str, torch.Tensor], network: SynthesisNetwork) -> dict[
 
 
 def entries(data: Path, brats23: Path) -> list[dict[str, str]]:
-    """The datalist. Both releases of BraTS are one cohort, since the later one continues the earlier."""
+    """The datalist, in which each folder is a cohort."""
     listed = []
-    for folder in (data / "brats18", brats23, data / "ms_raw", data / "ms_lesions"):
-        cohort = folder.name if folder.name.startswith("ms_") else "glioma"
+    folders = {name: data / name for name in ("brats18", "ms_raw", "ms_lesions")} | {"brats23": brats23}
+    for cohort, folder in folders.items():
         for subject in find_subjects(folder):
             files = subject.scans | ({"seg": subject.labels["lesion"]} if subject.labels else {})
             if cohort == "ms_raw":  # Its T1 was acquired after gadolinium.
