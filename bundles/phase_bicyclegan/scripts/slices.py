@@ -40,7 +40,7 @@ class Slices:
     """Draws each person equally often, however many runs and echoes were acquired of them.
 
     `shares` weights the people under each named folder instead. `sequence` is that of scans that state none, which
-    otherwise teach both.
+    otherwise teach both. `kept_facts` take the place of those that the data would give.
     """
 
     def __init__(
@@ -54,13 +54,14 @@ class Slices:
         cache_dir: str | None = None,
         sequence: str | None = None,
         shares: Mapping[str, float] | None = None,
+        kept_facts: Mapping[str, Any] | None = None,
     ) -> None:
         require_choice("sequence", sequence, (None, *SEQUENCES))
         if not isinstance(shares, Mapping | None):
             raise MrsynthError(f'shares must name folders, as in {{"knees": 2, "brains": 1}}, not {shares!r}.')
         for folder, share in (shares or {}).items():
             require_number(f"The share of {folder}", share, 1e-6)
-        self.sequence, self.shares = sequence, shares
+        self.sequence, self.shares, self.kept_facts = sequence, shares, kept_facts or {}
         require_number("matrix", matrix, 64, 1024, whole=True)
         require_number("batch_size", batch_size, 1, whole=True)
         self.data, self.matrix, self.plane = data, matrix, plane
@@ -80,6 +81,7 @@ class Slices:
             "trained_echo_times": sorted(set(times)),
             "usual_echo_time": round(float(np.median(times)), 3) if times else None,
             "usual_field_strength": median_high(fields) if all(fields) else USUAL_FIELD_STRENGTH,
+            **self.kept_facts,
         }
 
     def record(self) -> TrainingRecord:
