@@ -92,6 +92,19 @@ def test_a_full_disk_leaves_the_earlier_output(kind, synthesize, tmp_path, fill_
     assert snapshot(tmp_path) == before
 
 
+@pytest.mark.parametrize("format", ["fastmri", "ismrmrd", "bart"])
+def test_a_full_disk_leaves_the_earlier_kspace(format, head, tmp_path, fill_disk):
+    settings = {"out": tmp_path, "format": format, "coils": 2, "overwrite": True}
+    (path,) = mrsynth.simulate_kspace(head["t1"], 1, **settings)
+    before, size = snapshot(tmp_path), path.stat().st_size
+    for room in (1000, size // 3, size - 1):
+        fill_disk(room)
+        with pytest.raises(MrsynthError, match=rf"{path.name}: File too large\.$"):
+            mrsynth.simulate_kspace(head["t1"], 1, **settings)
+        fill_disk(resource.RLIM_INFINITY)
+        assert snapshot(tmp_path) == before
+
+
 def test_a_full_disk_leaves_the_earlier_checkpoint(kind, data, runs, tmp_path, fill_disk, monkeypatch):
     def keep_and_fill(run, checkpoint, keep=mrsynth.training.run.Run.keep):
         keep(run, checkpoint)

@@ -1,4 +1,4 @@
-"""Runs and a checkpoint as each earlier release wrote them, from the `data` fixture with the `QUICK` settings."""
+"""Runs and checkpoints as each earlier release wrote them, from the `data` fixture with the `QUICK` settings."""
 
 import json
 import shutil
@@ -62,6 +62,22 @@ def test_a_checkpoint_resumes_with_its_own_network(stored, data):
     assert max((resumed[name] - weight).abs().max() for name, weight in unbroken.items()) < 5e-3
     assert not any(torch.equal(resumed[name], kept[f"network.{name}"]) for name in unbroken)
     assert json.loads((run / "configs/metadata.json").read_text())["training"]["steps"] == 6
+
+
+@pytest.mark.parametrize("pretrained", [None, "shipped"])
+def test_a_phase_checkpoint_resumes_with_its_own_networks_and_echo_times(data, head, tmp_path, pretrained):
+    shutil.unpack_archive(Path(__file__).parents[1] / "stored/phase_checkpoint3.zip", tmp_path / "run")
+    kept = torch.load(tmp_path / "run/checkpoint.pt")["method"]
+    scans = shutil.copytree(data["phase"], tmp_path / "scans")
+    for sidecar in scans.rglob("*.json"):  # Earlier releases counted a spin echo's time like any other.
+        sidecar.write_text('{"EchoTime": 0.005, "ScanningSequence": "SE"}')
+    settings = {key: value for key, value in QUICK["phase"].items() if key != "network_def#widths"}
+    run = mrsynth.train("phase", scans, tmp_path / "run", resume=True, pretrained=pretrained, **settings)
+    changes = [(w - kept[f"generator.{name}"]).abs().max() for name, w in torch.load(run / "models/model.pt").items()]
+    assert 0 < min(changes) <= max(changes) < 0.01
+    training = json.loads((run / "configs/metadata.json").read_text())["training"]
+    assert (training["steps"], training["trained_echo_times"]) == (6, [5])
+    assert np.isfinite(voxels(mrsynth.sample_phase(head["t1"], 1, model=run)[0])).all()
 
 
 def test_a_run_without_uncertainty_says_so(stored, head):

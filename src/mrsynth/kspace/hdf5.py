@@ -14,6 +14,7 @@ from torch import Tensor
 from ..physics import GYROMAGNETIC_RATIO
 from .acquisition import Acquisition
 from .fourier import centred
+from .hdf5_output import new_hdf5
 from .ismrmrd_file import flag_bits, ismrmrd_package
 
 RAS_TO_LPS = np.diag([-1.0, -1, 1, 1])
@@ -44,12 +45,13 @@ def header(acquisition: Acquisition) -> bytes:
 
 def write_fastmri(acquisition: Acquisition, path: Path) -> None:
     """As fastMRI's multi-coil training files, with `maps`, `noise_covariance` and the attribute `mrsynth` besides."""
-    with h5py.File(path, "w") as file:
+    with new_hdf5(path) as (file, disk):
         file["ismrmrd_header"] = header(acquisition)
         kspace, maps = (file.create_dataset(name, acquisition.shape, np.complex64) for name in ("kspace", "maps"))
         target = np.empty(acquisition.encoding.shape, np.float32)
         for index, made in enumerate(acquisition.slices()):
             kspace[index], maps[index], target[index] = (values.numpy() for values in made)
+            disk.check()
         file["noise_covariance"] = acquisition.noise_covariance.numpy()
         file["reconstruction_rss"] = target
         file.attrs.update(
@@ -67,7 +69,7 @@ def write_ismrmrd(acquisition: Acquisition, path: Path) -> None:
     slices, coils, readout, lines = acquisition.shape
     lines, matrix = acquisition.frame.acquired_lines(lines), acquisition.encoding.shape[1:]
     noise_lines = math.ceil(NOISE_SAMPLES / readout) if acquisition.noise else 0
-    with h5py.File(path, "w") as file:
+    with new_hdf5(path) as (file, disk):
         file.create_dataset("dataset/xml", data=[header(acquisition)], dtype=h5py.special_dtype(vlen=bytes))
         count = noise_lines + slices * lines
         data = file.create_dataset("dataset/data", (count,), ismrmrd.hdf5.acquisition_dtype, maxshape=(None,))
@@ -84,6 +86,7 @@ def write_ismrmrd(acquisition: Acquisition, path: Path) -> None:
             _place_lines(block["head"], acquisition, index)
             data[start : start + lines] = block
             maps[index] = centred(made.maps, matrix).mT.contiguous().numpy().view(maps.dtype)
+            disk.check()
 
 
 def _block(kspace: Tensor, start: int) -> np.ndarray:
