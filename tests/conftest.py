@@ -1,8 +1,10 @@
+import io
 import json
 import os
-import subprocess
-import sys
+import runpy
+from contextlib import redirect_stdout
 from pathlib import Path
+from unittest.mock import patch
 
 import nibabel as nib
 import numpy as np
@@ -93,7 +95,9 @@ def score(real_data):
         script = real_data.parent / "tools" / scorer
         if not script.is_file():
             pytest.skip(f"there is no scorer at {script}")
-        return json.loads(subprocess.check_output([sys.executable, script, *files]))
+        with patch("sys.argv", [str(script), *map(str, files)]), redirect_stdout(io.StringIO()) as printed:
+            runpy.run_path(str(script), run_name="__main__")
+        return json.loads(printed.getvalue())
 
     return run
 

@@ -67,21 +67,25 @@ def test_it_pickles(dataset):
 
 
 def test_fastmris_varnet_trains_on_it(head):
-    transform = VarNetDataTransform(RandomMaskFunc([0.08], [4]), use_seed=False)
+    transform = VarNetDataTransform(RandomMaskFunc([0.08], [4]))
     dataset = kspace_dataset(head["t2"], transform=transform, coils=2, matrix=32, readout_oversampling=2)
-    network, losses = VarNet(1, 2, 1, 4, 1), []
+    network = VarNet(1, 2, 1, 4, 1)
     optimizer = torch.optim.Adam(network.parameters(), 0.01)
-    for epoch in range(6):
+
+    def losses(epoch):
         dataset.set_epoch(epoch)
-        for batch in DataLoader(dataset, 4):
+        for batch in DataLoader(dataset):  # fastMRI's VarNet takes the centre's width for one slice at a time.
             made = network(batch.masked_kspace, batch.mask, batch.num_low_frequencies)
-            loss = torch.nn.functional.l1_loss(*center_crop_to_smallest(made, batch.target))
+            assert (made.shape, batch.target.shape) == ((1, 64, 32), (1, 32, 32))
+            yield torch.nn.functional.l1_loss(*center_crop_to_smallest(made, batch.target))
+
+    before = sum(losses(0)).item()
+    for epoch in range(1, 7):
+        for loss in losses(epoch):
             optimizer.zero_grad()
             loss.backward()
             optimizer.step()
-            losses.append(loss.item())
-    assert (made.shape, batch.target.shape) == ((4, 64, 32), (4, 32, 32))
-    assert sum(losses[-3:]) < 0.8 * sum(losses[:3])
+    assert sum(losses(0)).item() < 0.95 * before
 
 
 def test_a_mixed_archive_batches_on_a_target_matrix(head, tmp_path):

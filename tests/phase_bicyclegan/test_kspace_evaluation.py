@@ -1,12 +1,10 @@
 import csv
-import json
-import subprocess
-import sys
 
+import nibabel as nib
 import numpy as np
 import pytest
 import torch
-from helpers import command_line
+from helpers import command_line, voxels
 
 import mrsynth
 from mrsynth.kspace import varnet
@@ -15,9 +13,11 @@ from mrsynth.kspace.fidelity import describe, singular_values
 
 @pytest.fixture(scope="module")
 def scans(whole_head):
-    """Two people's k-space, of eight slices each."""
-    settings = {"coils": 3, "matrix": [56, 48], "sequence": "spin-echo"}
-    made = (mrsynth.simulate_kspace(whole_head[name].slicer[:, :, 34:50:2], 1, **settings) for name in ("t1", "t2"))
+    """Two people's k-space, of eight slices each, with enough air to show its noise."""
+    settings = {"coils": 3, "matrix": [56, 48], "sequence": "spin-echo", "snr": 30}
+    slabs = (whole_head[name].slicer[:, :, 34:50:2] for name in ("t1", "t2"))
+    padded = (nib.Nifti1Image(np.pad(voxels(slab), [(16, 16), (16, 16), (0, 0)]), slab.affine) for slab in slabs)
+    made = (mrsynth.simulate_kspace(slab, 1, **settings) for slab in padded)
     return [acquisition.kspace for (acquisition,) in made]
 
 
@@ -68,12 +68,11 @@ def test_singular_values_agree_with_numpy(scans):
 
 
 @pytest.mark.realdata
-def test_default_kspace_is_like_measured_kspace_by_the_independent_scorer(real_data, tmp_path):
+def test_default_kspace_is_like_measured_kspace_by_the_independent_scorer(real_data, score, tmp_path):
     ratios = []
     for measured in sorted(real_data.glob("brain_kspace/*/*.npy")):
         paths = mrsynth.simulate_kspace(str(measured).replace("kspace.npy", "rss.nii.gz"), 8, out=tmp_path)
-        scorer = real_data.parent / "tools/score_kspace.py"
-        theirs = json.loads(subprocess.check_output([sys.executable, scorer, measured, *paths]))
+        theirs = score("score_kspace.py", measured, *paths)
         ours = describe(torch.from_numpy(np.load(measured)))
         assert [ours[name] for name in theirs] == pytest.approx([pair[0] for pair in theirs.values()], abs=1e-4)
         ratios.append([synthetic / true for true, synthetic in theirs.values()])

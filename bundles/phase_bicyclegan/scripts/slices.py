@@ -126,7 +126,7 @@ class Slices:
         random = np.random.default_rng(seed)
         slices, conditions = [], []
         for person in random.choice(len(self.people), self.batch_size, p=self.chances):
-            index = random.choice(self.people[person])
+            index = int(random.choice(self.people[person]))
             volume = self.store[index]
             slices.append(volume[random.integers(len(volume))])
             either = ScanParameters(SEQUENCES[random.integers(len(SEQUENCES))])

@@ -33,7 +33,7 @@ def simulated_covariance(coils: int, seed: int) -> Tensor:
 
 def covariance_of(samples: Tensor) -> Tensor:
     """Of noise (coil, sample), as the expectation of n times its conjugate transpose."""
-    samples = samples.cdouble()
+    samples = samples.to(torch.cdouble)
     return samples @ samples.mH / samples.shape[1]
 
 
@@ -84,4 +84,4 @@ def _coils_first(array: np.ndarray) -> np.ndarray:
 
 
 def _normalised(covariance: Tensor) -> Tensor:
-    return (covariance / covariance.diagonal().real.mean()).cfloat()
+    return (covariance / covariance.diagonal().real.mean()).to(torch.cfloat)

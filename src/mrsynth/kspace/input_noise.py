@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Self
 
+import numpy as np
 import torch.nn.functional as F
 from torch import Tensor
 
@@ -20,10 +21,14 @@ QUIETEST_OF_NOISE = 0.85
 """That quantile of the levels that blocks of air give, for standard normal noise."""
 WHITE = 0.88
 """Noise that has this share of white noise's detail is taken to be white."""
+SURELY_WHITE = 0.96
+"""Air that has this share leaves no room for smooth noise in tissue."""
 EMPTY = 1e-5
 """Padding that went through a Fourier transform is not exactly zero, but it stays below this."""
 NEIGHBOURHOOD = 5
 """Pixels along each side of the square that tells faint signal from air."""
+SMOOTH_STRAYING = 0.4
+"""A mean of smooth noise strays further than one of white noise, by about this power of `level` over `finest`."""
 
 
 @dataclass(frozen=True)
@@ -64,10 +69,11 @@ class InputNoise:
             power = values[air].square()
             level = math.sqrt((power.var(-1) / power.mean(-1)).quantile(FLATTEST) / 2) / QUIETEST_OF_NOISE
             whiteness = float((detail[air] / values[air].std(-1)).median())
-            whiteness = 1.0 if whiteness > WHITE else whiteness
-            if NOISE_FLOOR / 10 < level * whiteness < 2 * in_tissue:
-                level = min(level, in_tissue / whiteness)
-                return cls(level, level * whiteness, max(floor, math.sqrt(2) * level), is_shown=True)
+            finest = level * (1.0 if whiteness > WHITE else whiteness)
+            limit = in_tissue / _whiteness_in_tissue(whiteness)
+            if finest > NOISE_FLOOR / 10 and level < 2 * limit:
+                level = min(level, limit)
+                return cls(level, min(finest, in_tissue), max(floor, math.sqrt(2) * level), is_shown=True)
         coarser = fine_detail(magnitude[:, ::2, ::2], magnitude[:, ::2, ::2] > TISSUE)
         is_white = in_tissue > NOISE_FLOOR and in_tissue > 0.7 * coarser
         return cls(in_tissue, in_tissue, math.sqrt(2) * in_tissue, is_white)
@@ -79,6 +85,7 @@ class InputNoise:
         power = magnitude.square()
         around = F.avg_pool2d(power[:, None], NEIGHBOURHOOD, 1, NEIGHBOURHOOD // 2, count_include_pad=False)[:, 0]
         chance = math.sqrt(2) * self.level * self.floor / NEIGHBOURHOOD  # how far air's mean power strays
+        chance *= (self.level / (self.finest or self.level)) ** SMOOTH_STRAYING
         is_signal = around.sub_(self.floor**2 + 2 * chance).div_(3 * chance).clamp_(0, 1)
         return power.sub_(self.floor**2 - self.level**2).relu_().sqrt_().mul_(is_signal)
 
@@ -87,6 +94,19 @@ class InputNoise:
         excess = self.floor**2 - self.level**2
         values = magnitude.numpy()[(magnitude > math.sqrt(TISSUE**2 + excess)).numpy()]
         return float(((values**2 - excess) ** 0.5 if excess else values).mean())
+
+
+def _whiteness_in_tissue(in_air: float) -> float:
+    """The share of white noise's detail that noise has in tissue, given the share that its magnitude has in air.
+
+    Air looks the whiter, since a magnitude without signal squares the correlation between neighbours.
+    The correlation is taken to fall with distance as a Gaussian does.
+    """
+    if in_air > SURELY_WHITE:
+        return 1.0
+    correlation = np.linspace(0.95, 0, 96)
+    of_air, of_tissue = (1 - (4 * r - r**4) / 3 for r in (correlation**2, correlation))
+    return float(np.interp(in_air, of_air, of_tissue))
 
 
 def _blocks(stack: Tensor) -> Tensor:

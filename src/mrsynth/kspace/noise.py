@@ -25,7 +25,7 @@ class CoilNoise:
         white = torch.view_as_complex(torch.randn(*shape, 2, generator=generator).mul_(self.level))
         if self.covariance is None:
             return white
-        variances, modes = torch.linalg.eigh(self.covariance.cdouble())
+        variances, modes = torch.linalg.eigh(self.covariance.to(torch.cdouble))
         mixing = (modes * variances.clamp(min=0).sqrt()) @ modes.mH
         return (mixing.cfloat() @ white.flatten(1)).view(shape)
 

@@ -134,7 +134,7 @@ def partitions_to_slices(kspace: np.ndarray) -> np.ndarray:
     If it is undersampled, the result is too: only its full centre is used, which is what calibration needs.
     """
     sampled = torch.from_numpy(np.stack([partition.any((0, 1)) for partition in kspace]))
-    kept = np.ones(sampled.shape, bool)
+    kept = np.ones_like(sampled.numpy())
     if _is_undersampled(sampled):
         width = calibration_width(sampled, max(sampled.shape))
         kept = centred(torch.ones(width, width, dtype=torch.bool), sampled.shape).numpy()

@@ -77,7 +77,8 @@ class Receiver:
         self.counts_input_noise = input_noise == "counted" and self.snr != (math.inf, math.inf)
         self.counts = None if coils is None else _range("coils", coils, 1, MAX_COILS, whole=True)
         self.inputs: list[Path] = []
-        self.covariance_kind, self.covariance = noise_covariance, None
+        self.covariance_kind = noise_covariance
+        self.covariance: Tensor | None = None
         if noise_covariance not in ("simulated", "white"):
             self._read_covariance(Path(str(noise_covariance)))
         path = maps_from if maps is None else maps

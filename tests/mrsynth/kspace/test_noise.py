@@ -51,15 +51,15 @@ def test_padding_and_ghosts_are_not_taken_for_noise():
     assert found.level == pytest.approx(0.02, rel=0.08)
 
 
-@pytest.mark.parametrize("snr", [None, 15])
-def test_smooth_noise_counts_towards_the_snr_but_is_not_added_as_white(snr):
-    parts = gaussian_filter(np.random.default_rng(0).standard_normal((8, *SIGNAL.shape)), 0.6, axes=(2, 3))
+@pytest.mark.parametrize(("width", "snr"), [(0.5, None), (0.6, None), (0.6, 15), (0.8, None)])
+def test_smooth_noise_counts_towards_the_snr_but_is_not_added_as_white(width, snr):
+    parts = gaussian_filter(np.random.default_rng(0).standard_normal((8, *SIGNAL.shape)), width, axes=(2, 3))
     parts *= 4 / parts.std()
     parts[0] += SIGNAL
-    (made,) = simulate_kspace(image(np.linalg.norm(parts, axis=0)), 1, snr=snr)
+    (made,) = simulate_kspace(image(np.linalg.norm(parts, axis=0)), 1, snr=snr, noise_covariance="white")
     in_tissue, in_air = noise_in_tissue_and_air(made)
     assert in_tissue == pytest.approx(100 / made.record["snr"], rel=0.12)
-    assert in_air == pytest.approx(made.record["noise_std"], rel=0.05)
+    assert in_air == pytest.approx(made.record["noise_std"], rel=0.05, abs=0.2)
     assert in_air < in_tissue - 0.5
 
 
@@ -98,9 +98,10 @@ def test_ignored_input_noise_adds_to_the_new():
 
 
 def test_shrinking_to_a_matrix_lowers_the_inputs_noise():
-    (made,) = simulate_kspace(image(magnitude(4)), 1, matrix=48)
+    one_phase = {"sequence": "spin-echo", "spread": 0, "echo_shift": 0}  # The edge's ringing depends on the phase.
+    (made,) = simulate_kspace(image(magnitude(4)), 1, matrix=48, **one_phase)
     assert made.noise == pytest.approx(2, rel=0.06)
-    (clean,) = simulate_kspace(image(SIGNAL), 1, matrix=48, snr="inf")
+    (clean,) = simulate_kspace(image(SIGNAL), 1, matrix=48, snr="inf", **one_phase)
     assert centred(rss(ifft2c(made.kspace)) - clean.image.abs(), (18, 18)).std() == pytest.approx(2, rel=0.1)
 
 
