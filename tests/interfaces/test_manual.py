@@ -11,6 +11,7 @@ import nibabel as nib
 import pytest
 from helpers import save, save_dicom, smooth_phase, voxels
 
+from mrsynth import simulate_kspace
 from mrsynth.demo.head import simulate_head
 
 ROOT = Path(__file__).parents[2]
@@ -37,6 +38,7 @@ def materials(head, data, runs, tmp_path_factory):
     shutil.copytree(data["contrast"], folder / "DATA")
     shutil.copytree(data["contrast"], folder / "PREDICTIONS", ignore=shutil.ignore_patterns("*_t1*", "*_flair*"))
     shutil.copytree(data["phase"], folder / "MEASURED")
+    simulate_kspace(head["t2"].slicer[:, :, 5:6], 1, coils=2, out=folder / "RAW")
     shutil.copytree(runs["contrast"], folder / "RUN")
     (folder / "bundles").symlink_to(ROOT / "bundles")
     for name, image in simulate_head(voxel=3, skull=True, contrasts=["pd", "t2", "mra", "t1", "ct"]).items():

@@ -110,12 +110,13 @@ def test_a_full_disk_leaves_the_earlier_checkpoint(kind, data, runs, tmp_path, f
         keep(run, checkpoint)
         fill_disk(100_000)
 
+    settings = QUICK[kind] | {"epochs": 3, "epoch_steps": 2}
     with monkeypatch.context() as patch:
         patch.setattr(mrsynth.training.run.Run, "keep", keep_and_fill)
         with pytest.raises(MrsynthError, match=r"checkpoint\.pt: File too large"):
-            mrsynth.train(kind, data[kind], tmp_path, **QUICK[kind] | {"epochs": 3, "epoch_steps": 2})
+            mrsynth.train(kind, data[kind], tmp_path, **settings)
     fill_disk(resource.RLIM_INFINITY)
-    mrsynth.train(kind, data[kind], tmp_path, resume=True, **QUICK[kind])
+    mrsynth.train(kind, data[kind], tmp_path, resume=True, **settings)
     assert (tmp_path / "models/model.pt").read_bytes() == (runs[kind] / "models/model.pt").read_bytes()
 
 

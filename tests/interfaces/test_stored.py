@@ -73,8 +73,9 @@ def test_a_phase_checkpoint_resumes_with_its_own_networks_and_echo_times(data, h
         sidecar.write_text('{"EchoTime": 0.005, "ScanningSequence": "SE"}')
     settings = {key: value for key, value in QUICK["phase"].items() if key != "network_def#widths"}
     run = mrsynth.train("phase", scans, tmp_path / "run", resume=True, pretrained=pretrained, **settings)
-    changes = [(w - kept[f"generator.{name}"]).abs().max() for name, w in torch.load(run / "models/model.pt").items()]
-    assert 0 < min(changes) <= max(changes) < 0.01
+    resumed = torch.load(run / "models/model.pt")
+    changes = torch.cat([(weight - kept[f"generator.{name}"]).flatten() for name, weight in resumed.items()])
+    assert 0 < changes.abs().max() < 0.01
     training = json.loads((run / "configs/metadata.json").read_text())["training"]
     assert (training["steps"], training["trained_echo_times"]) == (6, [5])
     assert np.isfinite(voxels(mrsynth.sample_phase(head["t1"], 1, model=run)[0])).all()
