@@ -57,6 +57,10 @@ def check_data(data: Path, hounsfield: Sequence[str], force: bool, register: boo
     if not pairs and not any(len(s.scans) > 1 or s.scans.keys() & OTHER_NAMES.keys() for s in subjects):
         remedy = "No file's name ends in a known contrast, and no subject has two. Rename them, or use a datalist."
         findings.append(Finding(str(data), "", problems=[remedy]))
+    elif not pairs:
+        for finding in findings:
+            if len(finding.grids) == 1 and not finding.grids.keys() & OTHER_NAMES.keys():
+                finding.problems.append("Its only scan has no known contrast. Rename it, or use a datalist.")
     return findings + unnamed
 
 
@@ -107,7 +111,8 @@ def _subject(subject: Subject, hounsfield: Sequence[str], force: bool, register:
     for names in ([], *([name] for name in subject.doubles)):
         with _noting(finding):
             subject.pick(names)
-    for path in subject.labels.values():
+    for kind, path in subject.labels.items():
+        finding.notes.append(f"The {kind} labels are {path}.")
         with _noting(finding):
             read_volume(path)
     for name, path in subject.scans.items():
@@ -121,6 +126,7 @@ def _subject(subject: Subject, hounsfield: Sequence[str], force: bool, register:
                 f"{name} is {mm} mm off, and will be registered." for name, mm in examination.moved.items()
             ]
             finding.notes += ["The skull is on."] * examination.has_skull
+            finding.notes += ["No brain shows."] * (not any(scan.look.contrasts for scan in examination.scans.values()))
     return finding
 
 

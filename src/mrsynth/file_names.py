@@ -39,10 +39,13 @@ def read_names(paths: Sequence[Path]) -> dict[Path, tuple[str, str]]:
         for prefix, contrast in map(split_name, names.values())
         if split_name(prefix)[1] in _VISIT and contrast in OTHER_NAMES and contrast not in ("t1", "t1ce")
     }
+    readings = {path: _reading(name) for path, name in names.items()}
+    subjects = visits | {reading.prefix for reading in readings.values() if reading.contrast in OTHER_NAMES}
     groups: dict[str, dict[Path, Reading]] = defaultdict(dict)
-    for path, name in names.items():
-        reading = Reading(*split_name(name)) if split_name(name)[0] in visits else _reading(name)
-        if reading.contrast == "t1" and _had_agent(path) and not re.search(r"pre|nativ", name, re.IGNORECASE):
+    for path, reading in readings.items():
+        if (plain := Reading(*split_name(names[path]))).prefix in subjects - {reading.prefix}:
+            reading = plain
+        if reading.contrast == "t1" and _had_agent(path) and not re.search(r"pre|nativ", names[path], re.IGNORECASE):
             reading = replace(reading, contrast="t1ce")
         groups[reading.prefix][path] = reading
     return {path: found for group in groups.values() for path, found in _settled(group).items()}
@@ -60,11 +63,12 @@ def _reading(name: str) -> Reading:
         first -= 1
     while last + 1 < len(words) and (_describes(words[last + 1]) or words[last + 1] in ("c", "+c")):
         last += 1
-    text, rest = name[found[first].start() : found[last].end()], name[found[last].end() :]
-    contrasts = contrast_in(re.sub(r"(?i)[tf]fe", "", text))
-    if len(contrasts) != 1 or (rest and not contrast_in(text + rest)):
+    rest = name[found[last].end() :].strip("-_. ")
+    contrasts = contrast_in(name[found[first].start() :])
+    is_own_contrast = rest[:1].isdigit() and not (_describes(words[-1]) or re.fullmatch(r"e?\d+[a-z]?", words[-1]))
+    if len(contrasts) != 1 or is_own_contrast:  # As in PD_017_dwi, the last word is a contrast of the user's own.
         return Reading(*split_name(name))
-    return Reading(name[: found[first].start()].rstrip("-_. "), contrasts.pop(), rest.strip("-_. "))
+    return Reading(name[: found[first].start()].rstrip("-_. "), contrasts.pop(), rest)
 
 
 def _describes(word: str) -> bool:
@@ -73,33 +77,21 @@ def _describes(word: str) -> bool:
 
 def _is_one_contrast(earlier: str, later: str) -> bool:
     """As "T2 FLAIR" is a FLAIR, and "T1 FLAIR" and "T1 MPRAGE" are T1."""
-    return {contrast_name(earlier), contrast_name(later)} <= set(OTHER_NAMES) and len(
-        contrast_in(f"{earlier} {later}")
-    ) == 1
+    return contrast_name(earlier) in OTHER_NAMES and len(contrast_in(f"{earlier} {later}")) == 1
 
 
 def _settled(group: dict[Path, Reading]) -> dict[Path, tuple[str, str]]:
-    """What follows a contrast is a series number, as in t2_tse_5; or a subject, as in T1_001 beside T2_001.
-
-    Failing both, the last word is a contrast of the user's own, as in PD_017_dwi.
-    """
+    """What follows a contrast describes its series, as in t2_tse_5; or is its subject, as in T1_001 beside T2_001."""
     contrasts: dict[str, set[str]] = defaultdict(set)
     for reading in group.values():
         contrasts[reading.rest].add(reading.contrast)
     kinds = {reading.contrast for reading in group.values()}
-    are_subjects = len(kinds) < len(group) and (
-        len(kinds) == 1 or any(len(contrasts[rest]) > 1 for rest in contrasts if rest)
-    )
-    settled = {}
-    for path, reading in group.items():
-        is_number = bool(re.fullmatch(r"[\d\W_]*", reading.rest))
-        if not is_number and len(contrasts[reading.rest]) == 1 and not (are_subjects and len(kinds) > 1):
-            settled[path] = split_name(stem(path))
-        elif are_subjects or not is_number:
-            settled[path] = "_".join(filter(None, [reading.prefix, reading.rest])), reading.contrast
-        else:
-            settled[path] = reading.prefix, reading.contrast
-    return settled
+    is_shared = len(kinds) == 1 or any(len(found) > 1 for found in contrasts.values())
+    are_subjects = len(kinds) < len(group) and is_shared and "" not in contrasts
+    return {
+        path: ("_".join(filter(None, [reading.prefix, reading.rest * are_subjects])), reading.contrast)
+        for path, reading in group.items()
+    }
 
 
 def _had_agent(path: Path) -> bool:

@@ -81,8 +81,8 @@ class Reference:
                 is_worth_it = distance > (NEGLIGIBLE if gains else VOXEL)
                 return (Volume(volume.voxels, grid), distance) if is_worth_it else (volume, 0.0)
         raise MrsynthError(
-            f"{volume.grid.name} could not be registered to {self.grid.name}. Check that both show the same head; "
-            "--no-register trusts their headers."
+            f"{volume.grid.name} could not be registered to {self.grid.name}. Check that both show the same head. "
+            "Heavy noise or motion can also cause this; --no-register trusts their headers."
         )
 
     def _is_match(self, moving: _Coarse, motion: np.ndarray) -> bool:

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import replace
 from itertools import groupby, takewhile
 from pathlib import Path
@@ -18,7 +18,8 @@ from .progress import log
 from .splits import Subject, assign_splits, leaks
 
 BIDS_SESSION = re.compile(r"sub-[a-zA-Z0-9]+(_ses-[a-zA-Z0-9]+)?(?=_)")
-FIELD_MAP = re.compile(r"(^|/)fmap/sub-[^/]*$")
+NO_CONTRAST = re.compile(r"(^|/)fmap/sub-[^/]*$|(?<![a-z])(locali[sz]er|scout|survey)[^/]*$", re.IGNORECASE)
+"""BIDS's field maps, and the scans on which others are planned."""
 
 
 def find_subjects(data: str | Path | None) -> list[Subject]:
@@ -29,11 +30,7 @@ def find_subjects(data: str | Path | None) -> list[Subject]:
         return read_datalist(Path(str(data), "dataset.json"))
     found = Inventory.of(data)
     subjects = file_subjects(found.root, found.volumes) | dicom_subjects(found.root, found.series)
-    for path in found.labels:
-        plain = re.sub(r"brain[-_]mask$", "brainmask", stem(path), flags=re.IGNORECASE)
-        subject = subjects.get(subject_and_contrast(found.root, path, *split_name(plain))[0])
-        if subject and (kind := label_kind(stem(path))):
-            subject.labels.setdefault(kind, path)
+    _attach_labels(found, subjects)
     for folder, problem in found.unreadable.items():
         name = folder.relative_to(found.root) if folder != found.root else Path(folder.resolve().name)
         subjects[name] = replace(subjects.get(name, Subject(name)), problem=problem)
@@ -43,6 +40,25 @@ def find_subjects(data: str | Path | None) -> list[Subject]:
             "in folders such as SUBJECT/T1; labels and mrsynth's own outputs do not count."
         )
     return assign_splits(list(subjects.values()))
+
+
+def _attach_labels(found: Inventory, subjects: dict[Path, Subject]) -> None:
+    """Labels belong to the subject that their name gives, or else to the only one whose scans lie beside them."""
+    beside: dict[Path, dict[Path, Subject]] = defaultdict(dict)
+    for subject in subjects.values():
+        for file in subject.files:
+            beside[file.parent][subject.name] = subject
+    for path in found.labels:
+        plain = re.sub(r"brain[-_]mask$", "brainmask", stem(path), flags=re.IGNORECASE)
+        named = subjects.get(subject_and_contrast(found.root, path, *split_name(plain))[0])
+        owners = [named] if named else list(beside[path.parent].values())
+        # In a flat folder, another prefix is another subject, whose scans may be missing.
+        if len(owners) == 1 and (kind := label_kind(stem(path))) and (named or _is_named_after(path.parent, owners[0])):
+            owners[0].labels.setdefault(kind, path)
+
+
+def _is_named_after(folder: Path, subject: Subject) -> bool:
+    return subject.name.name == folder.resolve().name
 
 
 def in_split[Member: Subject](subjects: list[Member], split: str) -> list[Member]:
@@ -58,7 +74,7 @@ def in_split[Member: Subject](subjects: list[Member], split: str) -> list[Member
 
 def file_subjects(root: Path, paths: list[Path]) -> dict[Path, Subject]:
     subjects: dict[Path, Subject] = {}
-    scans = [path for path in paths if not magnitude_names(stem(path)) and not FIELD_MAP.search(path.as_posix())]
+    scans = [path for path in paths if not magnitude_names(stem(path)) and not NO_CONTRAST.search(path.as_posix())]
     named = (item for _, files in groupby(scans, lambda path: path.parent) for item in read_names(list(files)).items())
     for path, reading in named:
         name, contrast = subject_and_contrast(root, path, *reading)

@@ -73,7 +73,8 @@ def test_the_review_lists_earlier_outputs_too_with_the_least_sure_first(head, tm
     (tmp_path / "data/bad/t1.nii").write_text("not a scan")
     with pytest.raises(MrsynthError, match="1 of 2 inputs failed"):
         mrsynth.synthesize_contrast(tmp_path / "data", "t2", out=tmp_path / "made", force=True)
-    rows = list(csv.DictReader((tmp_path / "made/report.csv").read_text().splitlines()))
+    failed, *rows = csv.DictReader((tmp_path / "made/report.csv").read_text().splitlines())
+    assert (failed["subject"], failed["warning"][:8]) == ("bad", "not made")
     assert [(row["subject"], row["sources"]) for row in rows] == [(MARKUP, "t1"), ("clean", "t1")]
     for row in rows:
         assert float(row["expected_error"]) == provenance(nib.load(tmp_path / "made" / row["output"]))["expected_error"]

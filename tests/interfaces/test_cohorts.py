@@ -59,7 +59,7 @@ def test_each_target_comes_from_all_other_scans_and_a_subject_without_any_fails(
     write(tmp_path / "data" / os.fsdecode(b"\xe9"), t2=head["t2"])
     with pytest.raises(MrsynthError, match="It has only t2"):
         mrsynth.synthesize_contrast(tmp_path / "data", "flair,t2", out=tmp_path / "out")
-    made = {(row["subject"], row["contrast"]): row["sources"] for row in rows_of(tmp_path / "out/report.csv")}
+    made = {(row["subject"], row["contrast"]): row["sources"] for row in rows_of(tmp_path / "out/report.csv")[1:]}
     assert made == {("a", "flair"): "t1 + t2", ("a", "t2"): "t1", ("\\udce9", "flair"): "t2"}
 
 

@@ -48,6 +48,12 @@ def folder_of(root, names):
             {"a_pre": {"t1", "t2"}, "a_post": {"t1", "t2"}},
         ),
         (["PD_017_t1.nii", "PD_017_dwi.nii", "PD_018_dwi.nii"], {"PD_017": {"t1", "dwi"}, "PD_018": {"dwi"}}),
+        (
+            ["a/Ax T2 PROPELLER.nii", "a/T1 w contrast.nii", "a/T1 wo contrast.nii", "a/localizer_1.nii"],
+            {"a": {"t2", "t1ce", "t1"}},
+        ),
+        (["a/Ax T2 FLAIR.nii", "a/Ax T2 repeat.nii", "a/T1_001_brain.nii"], {"a": {"flair", "t2", "t1"}}),
+        (["MRA_study_t1.nii", "MRA_study_swi.nii", "MRA_study_ute.nii"], {"MRA_study": {"t1", "swi", "ute"}}),
         (["a/t1.hdr", "a/t1.img", "a/raw.hdr", "a/mr.nii", "a/mask.nii"], {"a": {"t1", "mr"}}),
         (
             [f"sub-1/anat/sub-1_{rest}.nii" for rest in ("part-imag_T2w", "defacemask", "ce-gad_angio", "T1w")]
@@ -73,6 +79,11 @@ def test_labels_belong_to_their_subject(tmp_path):
         "lesion": "a_seg.nii",
         "brain": "a_brain_mask.nii",
     }
+
+
+def test_labels_of_another_name_belong_to_a_folders_own_subject_alone(tmp_path):
+    files = ["p7/T1.nii", "p7/patient07_seg.nii", "flat/a_t1.nii", "flat/b_seg.nii"]
+    assert {str(s.name): len(s.labels) for s in find_subjects(folder_of(tmp_path, files))} == {"p7": 1, "flat/a": 0}
 
 
 def test_a_person_in_two_split_folders_is_kept_on_one_side(tmp_path, caplog):

@@ -84,7 +84,11 @@ class Review:
         if not rows:
             return
         with replacing(self.page) as page:
-            write_csv(page.with_name(self.table.name), [{k: v for k, v in row.items() if k != "size"} for row in rows])
+            columns = [key for key in rows[0] if key != "size"]
+            failed = [{"subject": name, "warning": f"not made: {cause}"} for name, cause in failures.items()]
+            write_csv(
+                page.with_name(self.table.name), [{key: row.get(key) for key in columns} for row in failed + rows]
+            )
             template = Path(__file__).with_name("review.html")
             write_page(page, template, title=TITLE, rows=rows, failures=failures, brightest=BRIGHTEST_SD)
         log.info("%s shows the outputs, least sure first.", self.page)
@@ -97,4 +101,5 @@ def _doubt(row: Row) -> tuple[bool, float, str]:
 
 def _steps(record: Mapping[str, Any]) -> list[str]:
     steps = [f"{name} registered by {distance} mm" for name, distance in record["registered_mm"].items()]
+    steps += ["not registered"] * ("headers_trusted" in record)
     return steps + ["skull removed"] * record["brain_extracted"] + ["slices blended"] * record["blended"]

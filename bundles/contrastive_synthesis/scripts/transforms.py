@@ -60,6 +60,8 @@ class Prepared(Transform):
         if placement.brain_extracted:
             log.info("Removed the skull from %s, since the model never saw one.", placement.slicing.grid.name)
         steps = {"registered_mm": examination.moved, "brain_extracted": placement.brain_extracted}
+        if len(scans) > 1 and not self.preparation.register:
+            steps["headers_trusted"] = True
         if self.preparation.expects_brain and not any(scan.look.contrasts for scan in examination.scans.values()):
             log.warning("No brain shows in %s, and the model knows only brains.", placement.slicing.grid.name)
             steps["shows_no_brain"] = True
