@@ -45,6 +45,8 @@ def own_root() -> str:
 
 def read_config(bundle_root: str | Path, name: str) -> dict[str, Any]:
     path = Path(str(bundle_root), "configs", name)
+    if not path.is_file() and Path(str(bundle_root), "checkpoint.pt").is_file():
+        raise MrsynthError(f"{bundle_root} has not finished training. Repeat its command with --resume.")
     if not path.is_file():
         raise MrsynthError(f"{bundle_root} is not a trained bundle: it has no configs/{name}. Give a finished run.")
     try:

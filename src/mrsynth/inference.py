@@ -63,7 +63,8 @@ class Synthesizer(Evaluator):
             raise MrsynthError(*self.failures.values())
         if self.failures:
             causes = "".join(f"\n  {name}: {error}" for name, error in self.failures.items())
-            raise MrsynthError(f"{len(self.failures)} of {len(names)} inputs failed; the others are done.{causes}")
+            rest = "; the others are done" * (len(self.failures) < len(names))
+            raise MrsynthError(f"{len(self.failures)} of {len(names)} inputs failed{rest}.{causes}")
         return self.results
 
     def _iteration(self, engine: Any, batchdata: Any) -> Job:

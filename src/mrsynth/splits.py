@@ -96,12 +96,14 @@ def held_out[Member: Subject](
 ) -> tuple[str | None, list[Member]]:
     """A split with its subjects. The default is `test`, or everyone where there is none.
 
-    A drawn `test` counts only for a model that trained on this data, as its first training subjects show.
+    A drawn `test`, or else `val`, counts only for a model that trained on this data, as its first subjects show.
     """
     require_choice("split", split, (None, *SPLITS))
-    test, train = ([subject for subject in subjects if subject.split == name] for name in ("test", "train"))
-    if split is None and test and (not test[0].is_split_drawn or any(map(was_trained_on, train[:3]))):
+    train, val, test = ([subject for subject in subjects if subject.split == name] for name in SPLITS)
+    if split is None and test and not test[0].is_split_drawn:
         split = "test"
+    elif split is None and (test or val) and any(map(was_trained_on, train[:3])):
+        split = "test" if test else "val"
     if not (chosen := [subject for subject in subjects if split in (None, subject.split)]):
         raise MrsynthError(f"No subjects found in the {split} split. Leave --split out.")
     return split, chosen

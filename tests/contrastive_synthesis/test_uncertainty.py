@@ -53,6 +53,14 @@ def test_a_standard_deviation_replaces_no_file_unasked_and_can_be_dicom(head, tm
     assert len(list((tmp_path / "T2_sd").iterdir())) == head["t1"].shape[2]
 
 
+def test_a_replaced_output_loses_its_standard_deviation(head, tmp_path):
+    for uncertainty in (True, False):
+        mrsynth.synthesize_contrast(
+            {"t1": head["t1"]}, "t2", out=tmp_path / "x.nii", uncertainty=uncertainty, overwrite=True
+        )
+        assert (tmp_path / "x_sd.nii").exists() == uncertainty
+
+
 def test_a_trained_run_has_learnt_one_and_evaluation_reads_it_from_files_too(runs, data, tmp_path):
     task = {"sources": "t1", "target": "t2"}
     folder = data["contrast"] / "val"

@@ -101,6 +101,15 @@ def test_a_completed_subject_is_ready_for_a_segmenter(whole_head, tmp_path):
         assert (set(subject.scans), list(subject.labels)) == ({"t1", "t2"}, ["brain"])
 
 
+def test_a_contrast_that_turns_up_later_leaves_the_review(head, tmp_path):
+    for names in (["t1", "t2"], ["flair"]):
+        write(tmp_path / "data/a", **{name: head[name] for name in names})
+        mrsynth.synthesize_contrast(tmp_path / "data", out=tmp_path / "out", complete=True, overwrite=True)
+    assert [row["contrast"] for row in rows_of(tmp_path / "out/report.csv")] == ["t1ce"]
+    with pytest.raises(MrsynthError, match="each scan twice"):
+        mrsynth.synthesize_contrast(tmp_path / "data", out=tmp_path / "data/out", complete=True)
+
+
 def test_a_datalist_from_check_can_be_corrected_and_overrules_the_look(brain, tmp_path, caplog):
     write(tmp_path / "data/a", t1=brain["t1"], t2=brain["t2"])
     write(tmp_path / "data/b", t1=brain["t2"], seg=brain["seg"])

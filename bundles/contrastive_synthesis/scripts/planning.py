@@ -68,6 +68,14 @@ def plan(
         if output_file is not None:
             raise MrsynthError("output_file is for one subject's inputs. Give output_dir for a folder of subjects.")
         subjects = find_subjects(dataset_dir)
+        if lists and folder and Path(str(dataset_dir)).resolve() in (folder.resolve(), *folder.resolve().parents):
+            raise MrsynthError(f"{folder} lies in the data, which would then hold each scan twice. Choose another.")
+        if unknown := sorted({name for subject in subjects for name in subject.scans} - set(model.contrasts)):
+            log.warning(
+                "Not using the scans called %s: the model knows %s.",
+                ", ".join(unknown[:10]),
+                ", ".join(model.contrasts),
+            )
         jobs = _folder_jobs(model.narrowed(sources, target), subjects, dataset_dir, folder, suffix, bool(lists))
         if lists:
             lists.expect(jobs)

@@ -59,7 +59,7 @@ class Review:
         columns = [colormaps["gray"](image / (np.percentile(image, 99.8) or 1), bytes=True) for image in images]
         if sd is not None:
             columns.append(colormaps["inferno"](shown_slices(sd) / BRIGHTEST_SD, bytes=True))
-        picture, colours = f"{hashlib.sha256(os.fsencode(output)).hexdigest()[:16]}.jpg", np.hstack(columns)
+        picture, colours = self._picture(path).name, np.hstack(columns)
         with replacing(self.parts / picture) as partial:
             imsave(partial, np.ascontiguousarray(colours[..., :3]), pil_kwargs={"quality": 88})
         row = {
@@ -76,12 +76,24 @@ class Review:
         }
         write_json((self.parts / picture).with_suffix(".json"), row | {"size": colours.shape[1::-1]})
 
+    def forget(self, path: Path) -> None:
+        """For a file that is no longer a synthetic one."""
+        for suffix in (".json", ".jpg"):
+            self._picture(path).with_suffix(suffix).unlink(missing_ok=True)
+
+    def _picture(self, path: Path) -> Path:
+        name = os.fsencode(path.relative_to(self.folder).as_posix())
+        return self.parts / f"{hashlib.sha256(name).hexdigest()[:16]}.jpg"
+
     def write(self, failures: Mapping[str, str]) -> None:
         from mrsynth.reports.pages import write_page
 
         rows = [json.loads(path.read_bytes()) for path in self.parts.glob("*.json")]
         rows = sorted((row for row in rows if (self.folder / row["output"]).exists()), key=_doubt)
         if not rows:
+            if self.parts.is_dir():  # An earlier page would list outputs that are gone.
+                self.page.unlink(missing_ok=True)
+                self.table.unlink(missing_ok=True)
             return
         with replacing(self.page) as page:
             columns = [key for key in rows[0] if key != "size"]

@@ -1,6 +1,7 @@
 """Inference as MONAI's dictionary transforms: preparing a job's scans, and restoring its results."""
 
-from contextlib import nullcontext
+import shutil
+from contextlib import nullcontext, suppress
 from copy import copy
 from pathlib import Path
 
@@ -13,19 +14,21 @@ from mrsynth.errors import MrsynthError
 from mrsynth.inference import Job, for_each_output
 from mrsynth.intensity import AIR
 from mrsynth.label import requests
-from mrsynth.outputs import stamp_of
+from mrsynth.names import OTHER_NAMES, contrast_name
+from mrsynth.outputs import image_record, stamp_of
 from mrsynth.progress import log
 from mrsynth.volumes import delivered, synthetic_image
 
 from .completion import MASK, acquired_image, mask_image
-from .grids import output_grid, reference_first
+from .grids import MILLIMETRE, output_grid, reference_first
 from .inferer import network_input
-from .planning import SD, check_uncertainty, plan, subject_job
+from .planning import SD, check_uncertainty, plan, sd_beside, subject_job
 from .preparation import Preparation
 from .review import Review, shown_slices
 from .tasks import Task, parse_names
 
 __all__ = ["Prepared", "Restored", "plan"]  # stored configs name all three here
+QUANTITY = "standard deviation"
 
 
 class Prepared(Transform):
@@ -34,6 +37,12 @@ class Prepared(Transform):
     def __init__(self, preparation: Preparation, task: Task | None = None, grid: str | None = None) -> None:
         self.preparation, self.task = preparation, task or Task(preparation.contrasts)
         self.grid = None if grid is None else str(grid)
+        if (
+            self.grid not in (None, MILLIMETRE)
+            and contrast_name(grid) not in (*OTHER_NAMES, *self.task.contrasts)
+            and not Path(str(grid)).exists()
+        ):
+            raise MrsynthError(f"grid is {self.grid!r}. Give {MILLIMETRE}, a file, or one of the contrasts.")
 
     def __call__(self, data: Job) -> Job:
         if not requests.is_request(data):
@@ -99,9 +108,13 @@ class Restored(Transform):
     def _image(self, data: Job, key: str) -> SpatialImage:
         if key == MASK:
             return mask_image(data)
+        if (path := data["outputs"][key]) and not key.endswith(SD) and key + SD not in data["outputs"]:
+            _remove_stale_sd(path)
         if key in data["grids"]:
+            if self.review:
+                self.review.forget(path)
             return acquired_image(data, key, key in self.preparation.hounsfield)
-        name, placement, path = key.removesuffix(SD), data["placement"], data["outputs"][key]
+        name, placement = key.removesuffix(SD), data["placement"]
         stack, sd = self.preparation.channels(name, data["pred"])
         is_ct, is_sd = name in self.preparation.hounsfield, key != name
         record = {**stamp_of(data), "model": self.model, "contrast": name, **data["made"]}
@@ -110,7 +123,7 @@ class Restored(Transform):
         record["expected_error"] = None if sd is None else round(expected_error(sd) * (-AIR if is_ct else 1), 4)
         if is_sd and sd is not None:
             volume = self.preparation.restore_sd(name, sd, placement)
-            record["quantity"] = "standard deviation"
+            record["quantity"] = QUANTITY
         else:
             volume = self.preparation.restore(name, stack, placement)
         summary = f"{'SD of ' * is_sd}{name}, model {self.model}" + ", brain extracted" * record["brain_extracted"]
@@ -120,6 +133,15 @@ class Restored(Transform):
         if self.review and path and not is_sd:
             self.review.add(data["name"], path, record, data["shown"], stack, sd)
         return image
+
+
+def _remove_stale_sd(output: Path) -> None:
+    """An output that is being replaced must not keep the standard deviation of the one before."""
+    sd = sd_beside(output)
+    with suppress(MrsynthError, ValueError):  # What cannot be read as an output is not ours to remove.
+        if output.exists() and sd.exists() and QUANTITY in image_record(sd):
+            log.info("Removing %s, which belongs to the output that is replaced.", sd)
+            shutil.rmtree(sd) if sd.is_dir() else sd.unlink()
 
 
 def expected_error(sd: Tensor) -> float:

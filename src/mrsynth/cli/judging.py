@@ -72,6 +72,8 @@ def contrast(
                 f"{row['task']}: {row['psnr']:.2f} dB, MAE {row['mae']:.3g} {row['unit']} in the brain "
                 f"(subjects: {row['subjects']}; trained on: {row['trained_on']})"
             )
+            if "kept" in row:
+                print(f"  {row['kept']:.0%} of the labelled lesions are kept.")
     print(f"The report is in {out.resolve() / 'report.html'}")
 
 

@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 from .. import verbs
 from ..errors import MrsynthError
+from ..names import VOLUME_SUFFIX
 from .options import Device, Force, Model, Overwrite, Plane, Register, Seed, given, pairs
 from .scanner import (
     CoilCount,
@@ -62,6 +63,8 @@ def contrast(
     """Make a missing contrast from the ones at hand."""
     if (data is None) == (not inputs):
         raise MrsynthError("Give either a folder of subjects, or one subject's scans as --input CONTRAST=PATH.")
+    if data and VOLUME_SUFFIX.search(data.name):
+        raise MrsynthError(f"{data} is one scan. Give it with its contrast, as in --input t1={data}.")
     scans: Any = data or {name: Path(path).expanduser() for name, path in pairs(inputs, "--input").items()}
     settings = given(sources=sources, grid=grid, complete=complete, plane=plane, device=device, precision=precision)
     settings |= given(format=format, register=register, strip=strip, blend=blend, force=force, uncertainty=uncertainty)

@@ -138,7 +138,10 @@ class StagedTrainer(Trainer):
         ratios = {name: now / before for name, now in self._errors().items() if (before := self.errors_of_origin[name])}
         if not ratios:
             return {}
-        figures = " and ".join(f"its {name} is {ratio:.2f} times the origin's" for name, ratio in ratios.items())
+        figures = " and ".join(
+            f"its {name} is {ratio:.3f} times the origin's"
+            for name, ratio in sorted(ratios.items(), key=lambda item: -item[1])
+        )
         if is_worse := max(ratios.values()) > TOLERANCE:
             log.warning("This run is worse than its origin on val: %s. Keep the origin, or add data.", figures)
         else:
