@@ -60,7 +60,7 @@ def _own_folder(shared: Path) -> Iterator[Path]:
             folder.mkdir()
             yield folder
     finally:
-        for abandoned in {folder, *shared.glob("*/")}:
+        for abandoned in {entry.with_suffix("") for entry in shared.glob("*")}:
             with suppress(Timeout, OSError):
                 with FileLock(abandoned.with_suffix(".lock"), timeout=0):
                     shutil.rmtree(abandoned, ignore_errors=True)

@@ -38,6 +38,7 @@ def run_config(
             raise MrsynthError(f"{paths[-1]} is not a JSON or YAML config ({error}).") from error
         if read_config(root, "metadata.json")["format_version"] < FORMAT_VERSION:
             current = ConfigParser.load_config_files([str(_own(str(config), shipped, shipped)) for config in configs])
+            current.pop("displayable_configs", None)  # MONAI Label reads these from the run's own file.
             as_before = ConfigParser(current)
             for key, value in json.loads((shipped / EARLIER_FORMATS).read_bytes()).items():
                 if key in as_before:

@@ -33,7 +33,7 @@ def test_training_starts_from_the_shipped_weights_and_remembers_their_subjects(k
     for path in shipped_bundle(kind).glob("models/*.pt"):
         tuned = torch.load(run / "models" / path.name)
         for name, weight in torch.load(path).items():
-            assert (tuned[name] - weight).abs().max() < (5e-3 if name.startswith("uncertainty") else 1e-5)
+            torch.testing.assert_close(tuned[name], weight, rtol=0, atol=5e-3 if "uncertainty" in name else 1e-5)
     assert set(TrainingRecord.read(run).scans) > set(TrainingRecord.read(shipped_bundle(kind)).scans)
     assert json.loads((run / "configs/train.json").read_text())["pretrained"] is None
 

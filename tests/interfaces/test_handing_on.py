@@ -17,7 +17,7 @@ from mrsynth import MrsynthError
 from mrsynth.shipped import shipped_bundle
 from mrsynth.verbs import bundle_result
 
-CHANNELS = {"contrast": 12, "phase": 1}
+CHANNELS = {"contrast": 20, "phase": 1}
 OUTPUTS = {"contrast": 4, "phase": 1}
 
 

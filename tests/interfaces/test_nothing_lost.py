@@ -60,7 +60,7 @@ def test_a_kill_while_writing_leaves_only_whole_files_and_a_second_run_does_the_
     with subprocess.Popen(
         [Path(sys.executable).with_name("mrsynth"), "phase", tmp_path, "--samples=1", "--out", out]
     ) as process:
-        while not (any(out.glob("a_*")) and any(out.glob(".partial-[b-f]*/*"))) and process.poll() is None:
+        while not (any(out.glob("a_*")) and any(out.glob(".partial-[b-f]*/*/*"))) and process.poll() is None:
             time.sleep(0.001)
         process.kill()
     whole = {path: path.read_bytes() for path in out.glob("[a-f]*")}

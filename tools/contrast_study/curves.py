@@ -41,7 +41,7 @@ class Curve:
             return
         began, network = engine.schedule.now(), engine.method.network.eval()
         target = network.contrasts.index(engine.validation.task.targets[0])
-        psnr = np.mean([_brain_psnr(network, torch.tensor(volume), target) for volume in engine.validation.store])
+        psnr = np.mean([_brain_psnr(network, torch.tensor(volume[:-1]), target) for volume in engine.validation.store])
         self.points.append({"share": round(engine.progress, 3), "step": engine.step, "psnr": round(float(psnr), 2)})
         write_json(self.path, self.points)
         network.train()

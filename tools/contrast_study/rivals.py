@@ -16,7 +16,16 @@ from .architectures import ARCHITECTURES
 class Rival(nn.Module):
     """Takes the place of `network_def`. Every contrast but the target is a source."""
 
-    def __init__(self, name: str, contrasts: Sequence[str], target: str, slices: int, size: dict[str, Any]) -> None:
+    def __init__(
+        self,
+        name: str,
+        contrasts: Sequence[str],
+        target: str,
+        slices: int,
+        size: dict[str, Any],
+        uncertainty: bool = False,
+    ) -> None:
+        """Every run's config says that it has learnt its `uncertainty`, but a rival gives none."""
         super().__init__()
         self.name, self.contrasts, self.target, self.slices, self.size = name, list(contrasts), target, slices, size
         self.sources = [index for index, contrast in enumerate(contrasts) if contrast != target]
@@ -47,7 +56,7 @@ class RivalTraining(Method):
         return {"model": self.network}
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
-        image = batch["image"][:, :, 0].float()
+        image = batch["image"][:, :, batch["image"].shape[2] // 2].float()
         sources = image[:, self.network.sources].contiguous(memory_format=torch.channels_last)
         target = image[:, self.network.contrasts.index(self.network.target), None]
         return {"loss": self.network.body.loss(sources, target, self.judge)}

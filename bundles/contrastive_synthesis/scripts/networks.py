@@ -68,7 +68,8 @@ class SynthesisNetwork(nn.Module):
         present = (middle.amax((2, 3)) > 0).to(image.dtype)
         features, bottleneck = self.unet(torch.cat([image, gradient_magnitude(middle)], 1), present)
         made = F.pixel_shuffle(self.head(features), 2)[:, :, : image.shape[2], : image.shape[3]]
-        inside, sd = middle.amax(1, keepdim=True) > 0, None
+        inside = middle.amax(1, keepdim=True) > 0
+        sd: Tensor | None = None
         if with_sd and self.uncertainty is not None:
             sd = self.uncertainty(features, bottleneck)[:, :, : image.shape[2], : image.shape[3]] * inside
         return (1 + made.float()) * inside, sd, bottleneck
