@@ -55,8 +55,9 @@ def test_ranks_share_one_model_and_one_checkpoint(kind, data, tmp_path):
     first, second = (torch.load(tmp_path / f"rank{rank}.pt") for rank in range(2))
     assert len({*first["batches"], *second["batches"]}) == 12
     torch.testing.assert_close(first["weights"], second["weights"], rtol=0, atol=0)
-    if kind == "contrast":
-        assert first["sizes"][0] == 2 * QUICK[kind]["batch_size"]
+    if kind == "phase":  # Both kinds stop and resume by the same code.
+        return
+    assert first["sizes"][0] == 2 * QUICK[kind]["batch_size"]
 
     assert "Stopped at step 4" in torchrun(*command, "stopped", cwd=tmp_path, STOP_AT="3").stderr
     assert {path.name for path in (tmp_path / "stopped").iterdir()} - {"logs"} == {"checkpoint.pt", ".mrsynth-cache"}

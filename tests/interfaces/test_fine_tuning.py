@@ -36,6 +36,7 @@ def test_training_starts_from_the_shipped_weights_and_remembers_their_subjects(k
             torch.testing.assert_close(tuned[name], weight, rtol=0, atol=5e-3 if "uncertainty" in name else 1e-5)
     assert set(TrainingRecord.read(run).scans) > set(TrainingRecord.read(shipped_bundle(kind)).scans)
     assert json.loads((run / "configs/train.json").read_text())["pretrained"] is None
+    assert kind == "phase" or json.loads((run / "configs/inference.json").read_text())["pixel"] == 1
 
 
 def test_the_architecture_is_the_origins(kind, data, runs, tmp_path):
@@ -69,7 +70,7 @@ def test_a_contrast_that_the_data_lacks_is_kept_by_rehearsing(without_t1ce, head
         return mrsynth.synthesize_contrast({"t2": head["t2"]}, "t1ce", model=model)
 
     def drift(name):
-        settings = {"epochs": 1, "epoch_steps": 12, "batch_size": 4, "patch_size": 48, "learning_rate": 5e-4}
+        settings = {"epochs": 1, "epoch_steps": 30, "batch_size": 4, "patch_size": 48, "learning_rate": 5e-4}
         run = mrsynth.train("contrast", without_t1ce, tmp_path / name, pretrained="shipped", **settings)
         return relative_error(t1ce(run), t1ce(None))
 

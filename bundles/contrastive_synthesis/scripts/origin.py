@@ -12,7 +12,9 @@ from mrsynth.weights import read_tensors
 from .tasks import Names, Task, parse_names
 
 LEARNING_RATE, TUNING_RATE = 1e-3, 1e-4
-"""To learn a contrast, and to adapt one. A few scans would pull a model far from all others at the first rate."""
+"""To learn a contrast, and to adapt one."""
+ENOUGH_SUBJECTS = 4
+"""Fewer lower the tuning rate in proportion, since they would pull a model far from all other scans."""
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,7 @@ class Origin:
     contrasts: tuple[str, ...] = ()
     makes_any_from_any: bool = False
     is_stripped: bool = False
+    own_pixel: float | None = None
 
     @classmethod
     def read(cls, pretrained: str | None) -> Self:
@@ -29,7 +32,8 @@ class Origin:
             return cls()
         config = read_config(pretrained, "inference.json")
         is_general = not config["trained_sources"] and not config["trained_targets"]
-        return cls(tuple(config["network_def"]["contrasts"]), is_general, TrainingRecord.read(pretrained).stripped)
+        is_stripped = TrainingRecord.read(pretrained).stripped
+        return cls(tuple(config["network_def"]["contrasts"]), is_general, is_stripped, config["pixel"])
 
     def knows(self, task: Task) -> bool:
         return set(task.contrasts) <= set(self.contrasts)
@@ -39,8 +43,12 @@ class Origin:
         keeps = self.makes_any_from_any and self.knows(task) and not (chosen or task.sources or task.targets)
         return replace(task, contrasts=self.contrasts) if keeps else task
 
-    def learning_rate(self, task: Task) -> float:
-        return TUNING_RATE if self.knows(task) else LEARNING_RATE
+    def learning_rate(self, task: Task, subjects: int) -> float:
+        return TUNING_RATE * min(subjects / ENOUGH_SUBJECTS, 1) if self.knows(task) else LEARNING_RATE
+
+    def pixel(self, task: Task) -> float | None:
+        """A model that is only adapted keeps its pixel size, since all that it learnt is at that scale."""
+        return self.own_pixel if self.knows(task) else None
 
     def strips(self, task: Task, hounsfield: Names) -> bool:
         """A model of brains stays one. CT is wanted for its bone."""
@@ -63,6 +71,6 @@ def adopt_earlier_checkpoint() -> None:
         "network_def#widths": [level[0] for level in (stem, *deeper)],
         "network_def#slices": stem[1] // len(contrasts) - 1,
     }
-    override(shape | {"contrasts": literal(contrasts), "strip": False})
+    override(shape | {"contrasts": literal(contrasts), "strip": False, "pixel": facts["pixel"]})
     if parser["pretrained"] == literal(shipped_bundle("contrast")):  # It is no longer the model that was started from.
         override({"pretrained": None})

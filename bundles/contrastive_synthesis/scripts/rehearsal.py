@@ -11,6 +11,8 @@ from .networks import SynthesisNetwork
 
 SHARE = 0.25
 """The share of a batch's patches that are also used to rehearse."""
+WEIGHT = 10.0
+"""A drift from the earlier results is small beside the error on new scans, and would otherwise hardly count."""
 
 
 class Rehearsal:
@@ -28,4 +30,4 @@ class Rehearsal:
         filled = self.teacher(image.flatten(1, 2)).clamp(min=0)[:, :, None]
         sources = torch.where(joins[..., None, None, None], filled, image * given[..., None, None, None]).flatten(1, 2)
         wanted = ~(given | joins) & (self.lacking | joins.any(1, keepdim=True))
-        return losses.reconstruction(network(sources), self.teacher(sources), wanted, "smooth_l1")
+        return WEIGHT * losses.reconstruction(network(sources), self.teacher(sources), wanted, "smooth_l1")

@@ -33,7 +33,7 @@ class Generator(nn.Module):
         """Map (batch, 1, height, width) and (batch, latent) to radians, before noise. Without z, z is zero."""
         if z is None:
             z = magnitude.new_zeros(magnitude.shape[0], self.latent)
-        return self.draw(magnitude, z[:, None], self.default_condition.expand(z.shape[0], 1, -1))
+        return self.draw(magnitude, z[:, None], self.default_condition.repeat(z.shape[0], 1, 1))
 
     def draw(self, magnitude: Tensor, codes: Tensor, conditions: Tensor) -> Tensor:
         """Map (batch, 1, height, width) to (batch, samples, height, width).
