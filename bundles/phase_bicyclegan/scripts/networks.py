@@ -96,8 +96,8 @@ class EchoGenerator(FieldGenerator):
         self.register_buffer("is_static", (torch.arange(maps) < maps // 2).float(), persistent=False)
 
     def amplitudes(self, codes: Tensor, conditions: Tensor) -> tuple[Tensor, Tensor]:
-        # A linear layer on a strided view would make an exported network refuse a batch of one.
-        dephasing, others = conditions[..., :1], conditions[..., 1:].contiguous()
+        # A linear layer on a view of the conditions would make an exported network refuse a batch of one.
+        dephasing, others = conditions[..., :1], conditions[..., 1:].clone(memory_format=torch.contiguous_format)
         constant, growing = self.mixing(torch.cat([codes, others], -1)).chunk(2, -1)
         of_maps = constant + (1 - self.is_static) * others[..., :1] + dephasing * (growing + self.is_static)
         constant, growing = (2 * self.shim_gains(others)).exp().chunk(2, -1)
