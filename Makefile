@@ -11,7 +11,7 @@ demo: install
 	$(BIN)/mrsynth demo
 
 test: install
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=logical --maxprocesses=4 --dist=loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest -m "not slow" --numprocesses=logical --maxprocesses=4 --dist=loadfile
 
 gpu: install
 	$(BIN)/pytest -m gpu

@@ -66,6 +66,8 @@ def test_exports_agree_with_pytorch_at_any_size(kind, tmp_path):
     result = command_line("export", kind, "--out=.", cwd=tmp_path)
     assert (result.stdout, result.stderr) == ("model.pt2\nmodel.onnx\n", "")
     network = bundle_result(kind, None, [], "network", device="cpu")
+    if kind == "phase":
+        network.default_condition = bundle_result(kind, None, [], "sampler").usual_condition()
     program = torch.export.load(tmp_path / "model.pt2").module()
     session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
     for tensor, channels in ((session.get_inputs()[0], CHANNELS[kind]), (session.get_outputs()[0], OUTPUTS[kind])):

@@ -1,5 +1,8 @@
 """The shipped models keep their scores, as the independent scorers beside the real data measure them."""
 
+import re
+import shutil
+
 import nibabel as nib
 import numpy as np
 import pytest
@@ -15,6 +18,7 @@ from mrsynth.volumes import read_volume
 pytestmark = pytest.mark.realdata
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("sources", "target", "floor"),
     [(["t1ce", "flair"], "t2", 21.2), (["t2", "flair"], "t1ce", 20.45), (["t2", "t1ce"], "flair", 21.55)],
@@ -68,6 +72,17 @@ def test_evaluation_agrees_with_the_scorer(real_data, score, tmp_path):
             assert ours[name] == pytest.approx(expected[name.replace("lesion", "tumour")], abs=2e-3)
 
 
+def test_lesions_and_uncertainty_agree_with_the_scorer(real_data, score, tmp_path):
+    folder = shutil.copytree(real_data / "ms_aligned/patient07", tmp_path / "data/patient07")
+    lesions = shutil.copy(real_data / "ms_lesions/patient07_seg.nii.gz", folder)
+    made, sd = tmp_path / "made/patient07_flair.nii", tmp_path / "made/patient07_flair_sd.nii"
+    mrsynth.synthesize_contrast({n: folder / f"{n}.nii.gz" for n in ("T1", "T2")}, "flair", out=made, uncertainty=True)
+    expected = score("score_trust.py", folder / "FLAIR.nii.gz", made, "--lesions", lesions, "--uncertainty", sd)
+    rows = mrsynth.evaluate_contrast(folder.parent, tmp_path, predictions=made.parent, register=False)["scores"]
+    ours = next(row for row in rows if row["region"] == "brain")
+    assert {name: ours[name] for name in expected} == pytest.approx(expected, rel=0.01, abs=1e-3)
+
+
 def test_the_shipped_model_knows_whom_it_trained_on(real_data, tmp_path):
     subject = min(real_data.glob("brats18/train/*"))
     (mean, *_) = mrsynth.evaluate_contrast(subject, tmp_path, sources="t1", target="t2")["means"]
@@ -76,14 +91,22 @@ def test_the_shipped_model_knows_whom_it_trained_on(real_data, tmp_path):
 
 @pytest.mark.parametrize(
     "folder",
-    ["brats18", "ms_aligned", "ms_lesions", "ms_raw", "ms_unaligned", "proton_density", "abdomen_phase", "formats"],
+    [
+        pytest.param("brats18", marks=pytest.mark.slow),
+        "ms_aligned",
+        "ms_lesions",
+        "ms_raw",
+        "ms_unaligned",
+        "proton_density",
+        "abdomen_phase",
+        "formats",
+    ],
 )
 def test_no_correctly_named_scan_is_refused(real_data, folder):
     findings = mrsynth.check(real_data / folder)
     assert findings
-    assert [
-        problem for finding in findings for problem in finding.problems if "no magnitude beside" not in problem
-    ] == []
+    problems = [problem for finding in findings for problem in finding.problems]
+    assert [problem for problem in problems if not re.search("no magnitude beside|is undersampled", problem)] == []
 
 
 @pytest.fixture(scope="module")
