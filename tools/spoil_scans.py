@@ -69,10 +69,12 @@ def main(
     for name, pairs in {"the clean outputs": clean, "all": np.concatenate(list(errors.values()))}.items():
         print(f"Spearman's correlation of expected and true error over {name}: {stats.spearmanr(*pairs.T)[0]:.2f}")
     for path in other_organs or []:
-        record = record_of(mrsynth.synthesize_contrast({SOURCES[0]: path}, TARGET, model=model, force=True))
-        print(
-            f"{path.name}: {record['expected_error']:.3f}, {'flagged' if 'shows_no_brain' in record else 'not flagged'}"
-        )
+        try:
+            record = record_of(mrsynth.synthesize_contrast({SOURCES[0]: path}, TARGET, model=model, force=True))
+        except mrsynth.MrsynthError as error:
+            print(f"{path.name} is refused: {error}")
+        else:
+            print(f"{path.name}: {record['expected_error']:.3f}, flagged: {'shows_no_brain' in record}")
 
 
 if __name__ == "__main__":

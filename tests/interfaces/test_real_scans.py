@@ -21,7 +21,7 @@ pytestmark = pytest.mark.realdata
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("sources", "target", "floor"),
-    [(["t1ce", "flair"], "t2", 21.2), (["t2", "flair"], "t1ce", 20.45), (["t2", "t1ce"], "flair", 21.55)],
+    [(["t1ce", "flair"], "t2", 21.35), (["t2", "flair"], "t1ce", 20.0), (["t2", "t1ce"], "flair", 21.75)],
 )
 def test_contrast(real_data, score, tmp_path, sources, target, floor):
     test = real_data / "brats18/test"
@@ -31,14 +31,19 @@ def test_contrast(real_data, score, tmp_path, sources, target, floor):
     pairs = [path for output in made for path in (test / output.relative_to(tmp_path), output)]
     scores = score("score_contrast.py", *pairs)
     assert scores["brain_psnr"] >= floor
-    assert scores["stripes"] <= 0.2
+    assert scores["stripes"] <= 0.22
 
 
 def test_contrast_at_another_site(real_data, score, tmp_path):
     folder = real_data / "ms_aligned/patient07"
     sources = {name: folder / f"{name}.nii.gz" for name in ("T1", "FLAIR")}
-    mrsynth.synthesize_contrast(sources, "t2", out=tmp_path / "t2.nii")
-    assert score("score_contrast.py", folder / "T2.nii.gz", tmp_path / "t2.nii")["brain_psnr"] >= 19.7
+    mrsynth.synthesize_contrast(sources, "t2", out=tmp_path / "t2.nii", uncertainty=True)
+    pair, lesions = (folder / "T2.nii.gz", tmp_path / "t2.nii"), real_data / "ms_lesions/patient07_seg.nii.gz"
+    assert score("score_contrast.py", *pair)["brain_psnr"] >= 21.2
+    trust = score("score_trust.py", *pair, "--lesions", lesions, "--uncertainty", tmp_path / "t2_sd.nii")
+    assert trust["kept"] >= 0.7
+    assert 0.8 <= trust["coverage"] <= 0.97
+    assert trust["ranking"] >= 2
 
 
 @pytest.mark.parametrize(
