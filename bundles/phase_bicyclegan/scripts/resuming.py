@@ -12,7 +12,8 @@ from .networks import EchoGenerator, FieldGenerator
 
 def adopt_earlier_checkpoint() -> None:
     """A checkpoint of formats 1 to 3 goes on with its own networks, which know no sequence, and its own losses."""
-    parser, checkpoint = calling_workflow().parser, _earlier_checkpoint()
+    parser = calling_workflow().parser
+    checkpoint = _earlier_checkpoint(parser.get_parsed_content("output_dir"), parser["resume"])
     if checkpoint is None:
         return
     override({"steepness_weight": 0.0})
@@ -31,17 +32,16 @@ def adopt_earlier_checkpoint() -> None:
         override({"pretrained": None})
 
 
-def earlier_echo_times() -> dict[str, Any]:
+def earlier_echo_times(output_dir: str, resume: bool) -> dict[str, Any]:
     """Those of a checkpoint of formats 1 to 3, which counted spin echoes too, and read none from raw data."""
-    facts = (_earlier_checkpoint() or {}).get("facts", {})
+    facts = (_earlier_checkpoint(output_dir, resume) or {}).get("facts", {})
     return {key: facts[key] for key in ("trained_echo_times", "usual_echo_time") if key in facts}
 
 
-def _earlier_checkpoint() -> dict[str, Any] | None:
+def _earlier_checkpoint(output_dir: str, resume: bool) -> dict[str, Any] | None:
     """The one to resume, if it is of formats 1 to 3, which hold no settings."""
-    parser = calling_workflow().parser
-    path = Path(str(parser.get_parsed_content("output_dir")), "checkpoint.pt")
-    if parser["resume"] is not True or not path.is_file():
+    path = Path(str(output_dir), "checkpoint.pt")
+    if resume is not True or not path.is_file():
         return None
     checkpoint = read_tensors(path)
     return None if checkpoint.get("settings") else checkpoint
