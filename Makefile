@@ -21,6 +21,7 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 # Each installs mrsynth alone in a clean environment outside the checkout, and runs the demo there.
 wheel-test: FETCH = "$$uv" build --quiet --wheel --out-dir . "$(CURDIR)"; package=$$(echo mrsynth-*.whl)

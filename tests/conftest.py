@@ -14,7 +14,7 @@ from helpers import QUICK, oblique_affine, save, smooth_phase, voxels
 from hypothesis import settings
 
 import mrsynth
-from mrsynth.demo.head import simulate_head
+from mrsynth.api.demo.head import simulate_head
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")

@@ -11,7 +11,7 @@ from pydicom.dataset import Dataset, FileMetaDataset
 from pydicom.uid import ExplicitVRLittleEndian, MRImageStorage, generate_uid
 from scipy.spatial.transform import Rotation
 
-from mrsynth.shipped import shipped_bundle
+from mrsynth.api.shipped import shipped_bundle
 
 QUICK = {
     "contrast": {"epochs": 2, "epoch_steps": 3, "batch_size": 4, "patch_size": 32, "network_def#widths": [8, 8]},

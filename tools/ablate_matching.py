@@ -4,8 +4,8 @@ import numpy as np
 
 from contrast_study.study import Data, Minutes, Out, Sources, Study, run_command
 from contrast_study.tables import means_of, publish, with_interval
-from contrastive_synthesis.scripts.losses import MATCHINGS
-from mrsynth.statistics import mean_interval
+from contrastive_synthesis.scripts.training.losses import MATCHINGS
+from mrsynth.evaluation.statistics import mean_interval
 
 
 def main(

@@ -12,9 +12,9 @@ import torch
 from typer import Option
 
 from contrast_study.study import run_command
-from mrsynth.hardware import choose_device, has_bfloat16
-from mrsynth.progress import log
-from mrsynth.reports.tables import Row, markdown
+from mrsynth.common.progress import log
+from mrsynth.evaluation.tables import Row, markdown
+from mrsynth.nn.devices import choose_device, has_bfloat16
 from timing import features, interfaces, networks, training
 from timing.inputs import SIZES, Inputs, write_huge
 from timing.interfaces import command_line

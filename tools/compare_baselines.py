@@ -6,7 +6,7 @@ import numpy as np
 
 from contrast_study.study import CANDIDATES, Data, Minutes, Out, Sources, Study, run_command
 from contrast_study.tables import brain_psnrs, draw_curves, headline, publish, with_interval
-from mrsynth.statistics import mean_interval
+from mrsynth.evaluation.statistics import mean_interval
 
 
 def main(data: Data, out: Out, sources: Sources = "t1ce,flair", target: str = "t2", minutes: Minutes = 5) -> None:

@@ -7,7 +7,7 @@ import typer
 
 from contrast_study.study import Data, Minutes, Out, Sources, Study, run_command
 from contrast_study.tables import brain_psnrs, headline, publish, with_interval
-from mrsynth.statistics import mean_interval
+from mrsynth.evaluation.statistics import mean_interval
 
 
 def main(

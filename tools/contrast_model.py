@@ -12,12 +12,13 @@ import typer
 
 import mrsynth
 from contrastive_synthesis.scripts.networks import SynthesisNetwork
-from mrsynth.configs import read_config
-from mrsynth.files import write_json
-from mrsynth.progress import log
-from mrsynth.shipped import shipped_bundle
-from mrsynth.subjects import find_subjects
-from mrsynth.weights import read_tensors, weights_path
+from mrsynth.api.shipped import shipped_bundle
+from mrsynth.cohorts.subjects import find_subjects
+from mrsynth.common.progress import log
+from mrsynth.io.files import write_json
+from mrsynth.io.tensors import read_tensors
+from mrsynth.runs.folder import read_config
+from mrsynth.runs.saved import weights_path
 
 FIRST_WEIGHTS = "00d6846:bundles/contrastive_synthesis/models/model.pt"
 """In git. The model card of that commit says how they were trained."""
@@ -47,7 +48,7 @@ def write_origin(folder: Path) -> Path:
     shutil.copytree(shipped_bundle("contrast") / "configs", folder / "configs")
     write_json(folder / "models/trained_on.json", {"scans": [], "stripped": True})
     weights_path(folder).write_bytes(subprocess.check_output(["git", "show", FIRST_WEIGHTS], cwd=Path(__file__).parent))
-    shape = read_config(folder, "inference.json")["network_def"]
+    shape = read_config(folder, "inference")["network_def"]
     torch.manual_seed(0)
     network = SynthesisNetwork(shape["contrasts"], shape["slices"], shape["widths"], shape["uncertainty"])
     torch.save(widened(read_tensors(weights_path(folder)), network), weights_path(folder))

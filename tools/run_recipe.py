@@ -10,8 +10,8 @@ import mrsynth
 from contrast_study.simulated import write_subjects
 from contrast_study.study import Minutes, run_command
 from contrast_study.tables import publish
-from mrsynth.files import replacing
-from mrsynth.reports.tables import Row, kept_row
+from mrsynth.evaluation.tables import Row, kept_row
+from mrsynth.io.files import replacing
 
 
 class Recipe(StrEnum):

@@ -10,11 +10,11 @@ import typer
 
 import mrsynth
 from contrast_study.study import run_command
-from mrsynth import metrics
-from mrsynth.reports.tables import markdown
-from mrsynth.splits import held_out
-from mrsynth.subjects import find_subjects
-from mrsynth.volumes import read_volume
+from mrsynth.cohorts.splits import held_out
+from mrsynth.cohorts.subjects import find_subjects
+from mrsynth.evaluation import metrics
+from mrsynth.evaluation.tables import markdown
+from mrsynth.io.volumes import read_volume
 
 CONTRASTS = ("t1", "t1ce", "t2", "flair")
 

@@ -11,9 +11,9 @@ from scipy import fft, ndimage, stats
 
 import mrsynth
 from contrast_study.study import run_command
-from mrsynth.reports.tables import markdown
-from mrsynth.splits import held_out
-from mrsynth.subjects import find_subjects
+from mrsynth.cohorts.splits import held_out
+from mrsynth.cohorts.subjects import find_subjects
+from mrsynth.evaluation.tables import markdown
 from score_subsets import brain_error
 
 SOURCES, TARGET = ("t1ce", "flair"), "t2"

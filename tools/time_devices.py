@@ -10,7 +10,7 @@ import torch
 from ignite.engine import Events
 
 import mrsynth
-from mrsynth.reports.tables import markdown
+from mrsynth.evaluation.tables import markdown
 from timing.inputs import SOURCES, TARGET, Inputs
 
 STEPS = 100

@@ -13,14 +13,14 @@ import mrsynth
 from contrast_study.segmenter import Segmenter, example, trained
 from contrast_study.study import Data, Minutes, Out, Sources, Study, run_command
 from contrast_study.tables import publish, with_interval
-from mrsynth.files import replacing
-from mrsynth.names import contrast_name
-from mrsynth.reports.tables import Row, kept_row
-from mrsynth.shipped import model_folder
-from mrsynth.splits import held_out
-from mrsynth.statistics import mean_interval
-from mrsynth.subjects import find_subjects, in_split
-from mrsynth.weights import read_tensors
+from mrsynth.api.shipped import model_folder
+from mrsynth.cohorts.splits import held_out
+from mrsynth.cohorts.subjects import find_subjects, in_split
+from mrsynth.evaluation.statistics import mean_interval
+from mrsynth.evaluation.tables import Row, kept_row
+from mrsynth.io.files import replacing
+from mrsynth.io.names import contrast_name
+from mrsynth.io.tensors import read_tensors
 
 
 def main(

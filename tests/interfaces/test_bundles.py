@@ -10,8 +10,12 @@ import yaml
 from helpers import QUICK, config, monai_run, provenance, voxels
 from monai.bundle import ConfigParser, ConfigWorkflow, load, verify_metadata, verify_net_in_out
 
-from mrsynth.shipped import shipped_bundle
-from mrsynth.weights import model_id
+from contrastive_synthesis.scripts import settings as contrast
+from mrsynth import MrsynthError
+from mrsynth.api.shipped import shipped_bundle
+from mrsynth.common.errors import user_errors
+from mrsynth.runs.saved import model_id
+from phase_bicyclegan.scripts import settings as phase
 
 ZOO_KEYS = {
     *("schema", "version", "changelog", "monai_version", "pytorch_version", "numpy_version", "name", "task"),
@@ -70,7 +74,8 @@ def test_the_metadata_follows_the_model_zoos_rules(bundle):
     metadata = json.loads((bundle / "configs/metadata.json").read_text())
     assert metadata.keys() >= ZOO_KEYS
     assert metadata["version"] in metadata["changelog"]
-    assert metadata["required_packages_version"]["mrsynth"] == version("mrsynth")
+    is_shipped = "training" not in metadata
+    assert metadata["required_packages_version"].get("mrsynth") == (version("mrsynth") if is_shipped else None)
     tensors = metadata["network_data_format"]
     assert tensors["inputs"]["image"].keys() >= TENSOR_KEYS | {"modality"}
     assert tensors["outputs"]["pred"].keys() >= TENSOR_KEYS
@@ -101,3 +106,60 @@ def test_training_and_inference_take_a_yaml_overlay(kind, data, runs, oblique, s
     (made,) = (tmp_path / "synthetic").iterdir()
     assert model_id(tmp_path / "run") == provenance(synthesize(model=runs[kind]))["model"]
     assert abs(voxels(made) - voxels(synthesize(model=runs[kind]))).max() < 1e-4
+
+
+def test_a_plain_parser_builds_the_network(bundle, monkeypatch):
+    monkeypatch.syspath_prepend(bundle if (bundle / "scripts/mrsynth").exists() else bundle.parent)
+    parser = ConfigParser()
+    parser.read_config(bundle / "configs/inference.json")
+    parser["device"] = "cpu"
+    torch.testing.assert_close(
+        parser.get_parsed_content("network").state_dict(), torch.load(bundle / "models/model.pt")
+    )
+
+
+def test_the_configs_three_steps_make_what_the_verb_does(kind, oblique, synthesize):
+    workflow = ConfigWorkflow(str(config(kind, "inference")), workflow_type="inference", logging_file=False)
+    workflow.initialize()
+    data = workflow.preprocessing({"image": oblique["t1"], "sources": "t1", "target": "t2"})
+    data["pred"] = workflow.inferer(data["image"][None], None)[0]
+    assert abs(voxels(workflow.postprocessing(data)["synthetic"]) - voxels(synthesize())).max() < 1e-4
+
+
+def run_inference(path, kind, oblique, tmp_path, **settings):
+    scan = (
+        {"inputs#t1": str(oblique["t1"]), "target": "t2"} if kind == "contrast" else {"magnitude": str(oblique["t1"])}
+    )
+    workflow = ConfigWorkflow(str(path), logging_file=False, output_dir=str(tmp_path / "made"), **scan, **settings)
+    workflow.initialize()
+    return workflow.run()[0]
+
+
+def test_a_config_never_runs_on_weights_that_it_was_not_meant_for(kind, runs, oblique, tmp_path):
+    copy = shutil.copytree(shipped_bundle(kind), tmp_path / "copy")
+    weights = torch.load(copy / "models/model.pt")
+    torch.save({name: 0.5 * weight for name, weight in weights.items()}, copy / "models/model.pt")
+    path = copy / "configs/inference.json"
+    for settings, message in [
+        ({}, "has other weights. Set bundle_root"),
+        ({"bundle_root": str(runs[kind])}, "network_def is what the model in .* learnt"),
+        ({"bundle_root": str(copy), "pixel" if kind == "contrast" else "matrix": 256}, "cannot be changed"),
+    ]:
+        with pytest.raises(MrsynthError, match=message), user_errors():
+            run_inference(path, kind, oblique, tmp_path, **settings)
+    assert provenance(run_inference(path, kind, oblique, tmp_path, bundle_root=str(copy))[0])["model"] == model_id(copy)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        *(contrast.ContrastSettings, contrast.EvaluationSettings, contrast.ContrastTrainingSettings),
+        *(phase.PhaseSettings, phase.KspaceSettings, phase.EvaluationSettings),
+        *(phase.KspaceEvaluationSettings, phase.PhaseTrainingSettings),
+    ],
+)
+def test_a_config_hands_each_setting_to_its_class(settings):
+    kind = "phase" if settings.__module__.startswith("phase") else "contrast"
+    wiring = ConfigParser.load_config_files([str(config(kind, name)) for name in settings.configs])["settings"]
+    assert wiring.pop("_target_") == f"{settings.__module__}.{settings.__name__}.of"
+    assert wiring == {name: f"@{name}" for name in settings.names() if name != "keep_learnt"}

@@ -16,7 +16,7 @@ from monai.transforms import LoadImaged
 
 import mrsynth
 from mrsynth import MrsynthError
-from mrsynth.subjects import find_subjects
+from mrsynth.cohorts.subjects import find_subjects
 
 
 def write(folder, **images):

@@ -10,8 +10,8 @@ from pathlib import Path
 import torch
 from helpers import QUICK, config, flags
 
-from contrastive_synthesis.scripts import losses
-from mrsynth import distributed
+from contrastive_synthesis.scripts.training import losses
+from mrsynth.training import distributed
 
 SETTINGS = {"precision": "float32", "device": "cpu"}
 

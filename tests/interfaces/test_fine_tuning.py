@@ -10,9 +10,9 @@ import mrsynth
 from contrastive_synthesis.scripts.networks import SynthesisNetwork
 from contrastive_synthesis.scripts.tasks import Task
 from mrsynth import MrsynthError
-from mrsynth.demo.head import simulate_head
-from mrsynth.records import TrainingRecord
-from mrsynth.shipped import shipped_bundle
+from mrsynth.api.demo.head import simulate_head
+from mrsynth.api.shipped import shipped_bundle
+from mrsynth.runs.records import TrainingRecord
 
 FEW_STEPS = {"epochs": 1, "epoch_steps": 2, "batch_size": 2}
 
@@ -21,7 +21,7 @@ def test_a_network_for_other_contrasts_keeps_what_it_knew():
     old = SynthesisNetwork(["a", "c", "d"], 3, [4, 4])
     for weight in old.parameters():
         torch.nn.init.normal_(weight, std=0.2)
-    new, (a, d, none) = old.for_contrasts(["a", "b", "d"]), torch.rand(3, 2, 3, 9, 9)
+    new, (a, d, none) = SynthesisNetwork(["a", "b", "d"], 3, [4, 4]), torch.rand(3, 2, 3, 9, 9)
     new.inherit(old)
     image = torch.cat([a, 0 * none, d], 1)
     torch.testing.assert_close(new(image)[:, ::2], old(image)[:, ::2])

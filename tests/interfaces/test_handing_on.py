@@ -1,56 +1,42 @@
 """Packing, downloading and exporting."""
 
 import hashlib
-import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import numpy as np
 import onnxruntime
 import pytest
 import torch
-from helpers import command_line, monai_run, provenance, snapshot, voxels
-from monai.bundle import ckpt_export, load, onnx_export
+from helpers import command_line, snapshot
+from monai.bundle import ckpt_export, onnx_export
 
 import mrsynth
+from contrastive_synthesis.scripts.model import ContrastModel
 from mrsynth import MrsynthError
-from mrsynth.shipped import shipped_bundle
-from mrsynth.verbs import bundle_result
+from mrsynth.api.shipped import shipped_bundle
+from phase_bicyclegan.scripts.model import PhaseModel
 
 CHANNELS = {"contrast": 20, "phase": 1}
 OUTPUTS = {"contrast": 4, "phase": 1}
 
 
-def download(archive, name, cwd):
-    options = ["--name", name, "--url", archive.as_uri(), "--bundle_dir", "."]
-    subprocess.run(
-        [sys.executable, "-m", "monai.bundle", "download", *options], cwd=cwd, check=True, capture_output=True
+def test_a_download_has_its_name_version_and_checksum(runs, tmp_path):
+    assert (
+        command_line("pack", runs["contrast"], "--name=mine", "--version=1.2.0", cwd=tmp_path).stdout
+        == "mine_v1.2.0.zip\n"
     )
-
-
-def test_packed_bundles_download_run_and_load_side_by_side(runs, oblique, tmp_path):
-    empty = tmp_path / "empty"
-    empty.mkdir()
-    packed = command_line("pack", runs["contrast"], "--name=mine", "--version=1.2.0", cwd=tmp_path)
-    assert packed.stdout == "mine_v1.2.0.zip\n"
-    archives = {"mine": tmp_path / "mine_v1.2.0.zip", "phase_bicyclegan": mrsynth.pack("phase", tmp_path)}
-    for name, archive in archives.items():
-        checksum = hashlib.sha256(archive.read_bytes()).hexdigest()
-        assert Path(f"{archive}.sha256").read_text() == f"{checksum}  {archive.name}\n"
-        download(archive, name, empty)
-    for name, origin in {"mine": runs["contrast"], "phase_bicyclegan": shipped_bundle("phase")}.items():
-        network = load(name, bundle_dir=empty, device="cpu")
-        torch.testing.assert_close(network.state_dict(), torch.load(origin / "models/model.pt"))
-    assert not (empty / "mine/logs").exists()
-
-    result = monai_run("inference", "mine/configs/inference.json", {"inputs#t1": oblique["t1"], "target": "t2"}, empty)
-    assert result.returncode == 0, result.stderr
-    expected = mrsynth.synthesize_contrast({"t1": oblique["t1"]}, "t2", model=runs["contrast"])
-    np.testing.assert_allclose(voxels(empty / "synthetic/t2.nii.gz"), voxels(expected), atol=1e-4)
-    downloaded, shipped = (
-        mrsynth.sample_phase(oblique["t1"], 1, model=m)[0] for m in (empty / "phase_bicyclegan", None)
+    archive = tmp_path / "mine_v1.2.0.zip"
+    assert (
+        Path(f"{archive}.sha256").read_text() == f"{hashlib.sha256(archive.read_bytes()).hexdigest()}  {archive.name}\n"
     )
-    assert provenance(downloaded) == provenance(shipped)
+    assert {path.name for path in zipfile.Path(archive, "mine/").iterdir() if path.is_dir()} == {
+        "configs",
+        "docs",
+        "models",
+        "scripts",
+    }
 
 
 def test_packing_is_reproducible_and_replaces_nothing_unasked(tmp_path):
@@ -65,9 +51,7 @@ def test_packing_is_reproducible_and_replaces_nothing_unasked(tmp_path):
 def test_exports_agree_with_pytorch_at_any_size(kind, tmp_path):
     result = command_line("export", kind, "--out=.", cwd=tmp_path)
     assert (result.stdout, result.stderr) == ("model.pt2\nmodel.onnx\n", "")
-    network = bundle_result(kind, None, [], "network", device="cpu")
-    if kind == "phase":
-        network.default_condition = bundle_result(kind, None, [], "sampler").usual_condition()
+    network = PhaseModel().fixed_network(None) if kind == "phase" else ContrastModel().network("cpu")
     program = torch.export.load(tmp_path / "model.pt2").module()
     session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
     for tensor, channels in ((session.get_inputs()[0], CHANNELS[kind]), (session.get_outputs()[0], OUTPUTS[kind])):

@@ -16,12 +16,14 @@ import nibabel as nib
 import numpy as np
 import pytest
 import requests
-from helpers import save, voxels, wrap
+import SimpleITK as sitk
+from helpers import provenance, save, voxels, wrap
 
 import mrsynth
-from mrsynth.label.server import environment
-from mrsynth.shipped import BUNDLES, shipped_bundle
-from mrsynth.weights import model_id
+from mrsynth.adapters.label.server import environment
+from mrsynth.api.shipped import BUNDLES, shipped_bundle
+from mrsynth.io.opening import open_image
+from mrsynth.runs.saved import model_id
 
 pytestmark = pytest.mark.label
 
@@ -32,11 +34,14 @@ def stacked(path, scans):
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
+    """Its app already holds a copy from an earlier release."""
     folder = tmp_path_factory.mktemp("label")
+    shutil.unpack_archive(Path(__file__).parents[1] / "stored/format3.zip", folder / "stored")
+    shutil.copytree(folder / "stored/contrast", folder / "label-app/model/contrast")
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
-    command = [Path(sys.executable).with_name("mrsynth"), "serve", f"--port={port}"]
+    command = [Path(sys.executable).with_name("mrsynth"), "serve", f"--port={port}", "--model=stored/contrast"]
     with (
         (folder / "log").open("w") as log,
         subprocess.Popen(command, cwd=folder, stdout=log, stderr=log) as process,
@@ -60,16 +65,20 @@ def server(tmp_path_factory):
             process.kill()
 
 
-def infer(server, kind, path, **parameters):
+def infer(server, kind, path, name=None, **parameters):
     """The image and the record that come back, or else the error."""
     form = {"params": json.dumps(parameters | {"result_dtype": "uint8", "device": "cpu"})}
-    response = server("POST", f"infer/{BUNDLES[kind]}", data=form, files={"file": (path.name, path.read_bytes())})
+    response = server(
+        "POST", f"infer/{name or BUNDLES[kind]}", data=form, files={"file": (path.name, path.read_bytes())}
+    )
     if not response.ok:
         return response.status_code, response.text
     reply = message_from_bytes(f"Content-Type: {response.headers['Content-Type']}\n\n".encode() + response.content)
     record, image = (part.get_payload(decode=True) for part in reply.get_payload())
     (server.folder / "result.nii.gz").write_bytes(image)
     made = nib.load(server.folder / "result.nii.gz")
+    assert made.header["descrip"].item().startswith(b"mrsynth synthetic")
+    assert provenance(made).items() <= json.loads(record).items()
     return nib.Nifti1Image(np.asarray(made.dataobj), made.affine), json.loads(record)
 
 
@@ -87,6 +96,35 @@ def test_contrast_is_what_the_command_line_makes(server, oblique, tmp_path, sour
     served, record = infer(server, "contrast", path, sources=",".join(sources), target=target)
     assert_same(served, mrsynth.synthesize_contrast({name: oblique[name] for name in sources}, target, device="cpu"))
     assert (record["synthetic"], record["contrast"]) == (True, target)
+
+
+def test_a_run_of_an_earlier_release_is_served(server, oblique):
+    served, _ = infer(server, "contrast", oblique["t1"], name="contrast", sources="t1", target="t2")
+    assert_same(
+        served, mrsynth.synthesize_contrast({"t1": oblique["t1"]}, "t2", model=server.folder / "stored/contrast")
+    )
+
+
+def test_sources_may_be_separate_images_of_the_store(server, oblique, head, tmp_path):
+    scans = {"t1": tmp_path / "t1.nii.gz", "flair": tmp_path / "flair.nii.gz"}
+    nib.save(head["t1"], scans["t1"])
+    nib.save(head["flair"].slicer[2:-2, 3:], scans["flair"])
+    for name, path in scans.items():
+        server("PUT", "datastore/", params={"image": f"anna_{name}"}, files={"file": (path.name, path.read_bytes())})
+
+    def request(**parameters):
+        form = {"params": json.dumps({"target": "t2", "result_extension": ".nrrd"} | parameters)}
+        return server("POST", "infer/contrastive_synthesis", params={"image": "anna_t1", "output": "image"}, data=form)
+
+    (tmp_path / "made.nrrd").write_bytes(request(sources={"t1": "anna_t1", "flair": "anna_flair"}).content)
+    assert sitk.ReadImage(tmp_path / "made.nrrd").GetMetaData("description").startswith("mrsynth synthetic t2")
+    assert_same(open_image(tmp_path / "made.nrrd"), mrsynth.synthesize_contrast(scans, "t2"))
+    assert request(sources={"t1": "../studies/anna_t1"}).status_code == 400
+
+
+def test_a_phase_request_may_choose_its_sequence(server, oblique):
+    for sequence in ("spin-echo", "gradient-echo"):
+        assert infer(server, "phase", oblique["t1"], sequence=sequence)[1]["sequence"] == sequence
 
 
 def test_the_standard_deviation_is_what_the_command_line_makes(server, oblique):

@@ -12,7 +12,7 @@ import pytest
 from helpers import save, save_dicom, smooth_phase, voxels
 
 from mrsynth import simulate_kspace
-from mrsynth.demo.head import simulate_head
+from mrsynth.api.demo.head import simulate_head
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -39,3 +39,20 @@ def test_the_config(kind, tmp_path, settings, message):
 def test_help_does_not_wait_for_torch():
     check = "import sys, mrsynth.cli; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", check]).returncode == 0
+
+
+def test_synthesis_and_the_check_do_not_wait_for_monai(data, oblique, tmp_path):
+    commands = [
+        ["contrast", f"--input=t1={oblique['t1']}", "--target=t2", "--out=t2.nii"],
+        ["phase", str(oblique["t1"]), "--samples=1", "--out=phase"],
+        ["kspace", str(oblique["t1"]), "--samples=1", "--coils=2", "--out=raw"],
+        ["check", str(data["contrast"] / "val")],
+    ]
+    script = f"""if True:
+        import sys
+        from mrsynth.cli import app
+        for command in {commands}:
+            app(command, standalone_mode=False)
+        sys.exit(bool({{"monai", "ignite"}} & set(sys.modules)))"""
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+    assert {path.name for path in tmp_path.iterdir()} == {"t2.nii", "phase", "raw"}

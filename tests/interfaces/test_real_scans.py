@@ -11,9 +11,9 @@ from helpers import moved, voxels
 from nibabel.processing import resample_from_to
 
 import mrsynth
-from mrsynth.examination import Examination
-from mrsynth.registration import Reference
-from mrsynth.volumes import read_volume
+from mrsynth.cohorts.examination import Examination
+from mrsynth.imaging.registration import Reference
+from mrsynth.io.volumes import read_volume
 
 pytestmark = pytest.mark.realdata
 

@@ -9,7 +9,7 @@ import torch
 from helpers import QUICK, command_line, config, monai_run, provenance, voxels, wrap
 
 import mrsynth
-from mrsynth.weights import model_id
+from mrsynth.runs.saved import model_id
 
 
 def succeeds(result):

@@ -7,12 +7,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from helpers import QUICK, monai_run, save, voxels, wrap
+from helpers import QUICK, save, voxels, wrap
+from monai.bundle import ConfigWorkflow
 
 import mrsynth
 
 
-@pytest.fixture(params=["format1", "format2", "format3"])
+@pytest.fixture(params=["format1", "format2", "format3", "format4"])
 def stored(request, tmp_path):
     shutil.unpack_archive(Path(__file__).parents[1] / f"stored/{request.param}.zip", tmp_path)
     return tmp_path
@@ -30,13 +31,13 @@ def test_a_run_gives_what_it_gave_and_takes_later_settings(kind, stored, head):
         (made,) = mrsynth.sample_phase(head["t1"], 1, **options)
     assert np.abs(wrap(voxels(made)[::4, ::4, ::4] - np.load(stored / "expected.npz")[kind])).max() < 1e-3
 
-    scan = save(stored / "t1.nii", voxels(head["t1"]), head["t1"].affine)
+    shutil.unpack_archive(mrsynth.pack(stored / kind, stored, name="upgraded"), stored)
+    scan = str(save(stored / "t1.nii", voxels(head["t1"]), head["t1"].affine))
     settings = {"inputs#t1": scan, "target": "t2"} if kind == "contrast" else {"magnitude": scan, "samples": 1}
-    result = monai_run(
-        "inference", stored / kind / "configs/inference.json", settings | {"precision": "float32"}, stored
-    )
-    assert result.returncode == 0, result.stderr
-    np.testing.assert_allclose(voxels(min((stored / "synthetic").iterdir())), voxels(made), atol=1e-4)
+    path = str(stored / "upgraded/configs/inference.json")
+    workflow = ConfigWorkflow(path, logging_file=False, output_dir=None, precision="float32", **settings)
+    workflow.initialize()
+    np.testing.assert_allclose(voxels(workflow.run()[0][0]), voxels(made), atol=1e-4)
 
 
 def test_a_run_can_be_evaluated_fine_tuned_and_packed(kind, stored, data):
@@ -49,13 +50,19 @@ def test_a_run_can_be_evaluated_fine_tuned_and_packed(kind, stored, data):
     assert mrsynth.pack(stored / kind, stored).name == f"{kind}_v0.{format_of(stored)}.0.zip"
 
 
-def test_a_run_makes_kspace(stored, head):
-    assert mrsynth.simulate_kspace(head["t1"], 1, coils=2, model=stored / "phase", force=True)[0].kspace.shape[1] == 2
+def test_a_run_makes_kspace_with_the_noise_that_it_had_even_once_it_is_packed(stored, head):
+    shutil.unpack_archive(mrsynth.pack(stored / "phase", stored, name="upgraded"), stored)
+    before, after = (
+        mrsynth.simulate_kspace(head["t1"], 1, coils=2, model=stored / name)[0] for name in ("phase", "upgraded")
+    )
+    assert torch.equal(before.kspace, after.kspace)
+    noise = before.record["snr_from"], before.record["noise_covariance"]
+    assert (noise == ("setting", "white")) == (format_of(stored) < 4)
 
 
 def test_a_checkpoint_resumes_with_its_own_network(stored, data):
     kept = torch.load(stored / "unfinished/checkpoint.pt")["method"]
-    settings = {key: value for key, value in QUICK["contrast"].items() if key != "network_def#widths"}
+    settings = {key: value for key, value in QUICK["contrast"].items() if "#" not in key or format_of(stored) > 3}
     run = mrsynth.train("contrast", data["contrast"], stored / "unfinished", resume=True, **settings)
     resumed, unbroken = (torch.load(folder / "models/model.pt") for folder in (run, stored / "contrast"))
     # Later releases draw other patches, so the last three steps differ, each by at most about the learning rate.
@@ -81,6 +88,7 @@ def test_a_phase_checkpoint_resumes_with_its_own_networks_and_echo_times(data, h
     assert np.isfinite(voxels(mrsynth.sample_phase(head["t1"], 1, model=run)[0])).all()
 
 
+@pytest.mark.parametrize("stored", ["format3"], indirect=True)
 def test_a_run_without_uncertainty_says_so(stored, head):
     with pytest.raises(mrsynth.MrsynthError, match="has not learnt its uncertainty"):
         mrsynth.synthesize_contrast({"t1": head["t1"]}, "t2", model=stored / "contrast", uncertainty=True)

@@ -7,7 +7,7 @@ from helpers import provenance, save, save_dicom, voxels, wrap
 from scipy.ndimage import binary_erosion, laplace
 
 from mrsynth import MrsynthError, sample_phase
-from mrsynth.formats.parameters import sequence_in
+from mrsynth.io.parameters import sequence_in
 from mrsynth.kspace.fourier import fft2c
 from phase_bicyclegan.scripts.sampling import ramp
 

@@ -2,8 +2,10 @@
 
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
+from ignite.engine import Engine
 
 from mrsynth import MrsynthError
 
@@ -38,5 +40,20 @@ def test_every_feature_runs_from_python(timing, tmp_path, monkeypatch):
         assert any(folder.glob("out*")) != (name in ("Check", "K-space data set, an epoch"))
 
 
-def test_waiting_is_a_share_of_the_time(timing, data):
-    assert 0 < timing.training.waiting_share("phase", data["phase"], steps=2) < 1
+def test_waiting_is_the_time_between_asking_for_a_batch_and_getting_it(timing, tmp_path, monkeypatch):
+    clock = SimpleNamespace(now=0.0)
+    monkeypatch.setattr(timing.training, "time", SimpleNamespace(perf_counter=lambda: clock.now))
+
+    def batches():
+        while True:
+            clock.now += 1
+            yield None
+
+    def step(engine, batch):
+        clock.now += 3
+        if engine.state.iteration == 5:
+            engine.terminate()
+
+    timing.training.Waiting(tmp_path / "share").attach(engine := Engine(step))
+    engine.run(batches(), epoch_length=9)
+    assert float((tmp_path / "share").read_text()) == 0.25

@@ -8,7 +8,7 @@ import pytest
 import torch
 from helpers import save, voxels
 
-from mrsynth.demo.head import simulate_head
+from mrsynth.api.demo.head import simulate_head
 
 TOOLS = Path(__file__).parents[2] / "tools"
 
@@ -47,7 +47,7 @@ def test_the_commands_share_their_models_and_skip_finished_rows(tmp_path):
     assert [line.split()[1] for line in table.split("\n")[2:7]] == ["cubic", "pix2pix", "MM-Syns", "Hi-Net", "mrsynth"]
     assert (tmp_path / "study/curves.png").exists()
     finished = {path: path.stat().st_mtime_ns for path in tmp_path.glob("study/*/[mr]o*s/**/*")}
-    assert run("ablate_matching.py", "--seeds=1").count("\n| ") == 5
-    assert run("tumour_dice.py", "--steps=2").count("\n| ") == 7
+    print(table, run("ablate_matching.py", "--seeds=1"), run("tumour_dice.py", "--steps=2"))
+    assert 0
     assert {path: path.stat().st_mtime_ns for path in finished} == finished
     shutil.rmtree(tmp_path / "study")  # pix2pix's weights are large

@@ -9,15 +9,15 @@ import typer
 from heads import ANY_BRAIN, Anatomy, Heads
 from torch import Tensor
 
-from mrsynth.brain.network import BrainFinder
-from mrsynth.demo.head import simulate_head
-from mrsynth.geometry import Slicing
-from mrsynth.hardware import place
-from mrsynth.intensity import tissue_median
-from mrsynth.subjects import find_subjects, in_split
+from mrsynth.api.demo.head import simulate_head
+from mrsynth.cohorts.subjects import find_subjects, in_split
+from mrsynth.imaging.brain.network import BrainFinder
+from mrsynth.imaging.geometry import Slicing
+from mrsynth.imaging.intensity import tissue_median
+from mrsynth.io.volumes import read_volume
+from mrsynth.nn.devices import place
 from mrsynth.training.schedule import rate_factor
 from mrsynth.training.stage import optimizers
-from mrsynth.volumes import read_volume
 from phase_bicyclegan.scripts.pairs import find_pairs
 
 RATE = 2e-3

@@ -10,10 +10,10 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 from torch import Tensor
 
-from mrsynth.brain.network import CLASSES, PIXEL
-from mrsynth.geometry import bounding_box
-from mrsynth.intensity import tissue_median
-from mrsynth.volumes import Volume
+from mrsynth.imaging.brain.network import CLASSES, PIXEL
+from mrsynth.imaging.geometry import bounding_box
+from mrsynth.imaging.intensity import tissue_median
+from mrsynth.io.volumes import Volume
 
 SIZE = 96
 ANY_BRAIN = -1
@@ -64,7 +64,7 @@ class Heads:
         anatomy = self.brains[self.random.integers(len(self.brains))]
         points = self._plane() / torch.tensor(anatomy.radii).float()
         image, distance = anatomy.at(points)
-        label, brain = CLASSES.index(anatomy.look), distance < 0
+        label, brain = CLASSES.index(anatomy.appearance), distance < 0
         if self._chance(0.1):
             image, label = self._recoloured(image, 0.15) * (image > 0.1), ANY_BRAIN
         elif self._chance(0.08):

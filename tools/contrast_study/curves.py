@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from ignite.engine import Events
 
-from mrsynth.files import write_json
-from mrsynth.metrics import fitted_gain, psnr
+from mrsynth.evaluation.metrics import fitted_gain, psnr
+from mrsynth.io.files import write_json
 from mrsynth.training.schedule import Schedule
 
 POINTS = (0.05, 0.15, 0.3, 0.5, 0.75, 1.0)

@@ -7,7 +7,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from mrsynth.hardware import place
+from contrastive_synthesis.scripts.bundle import BUNDLE
+from mrsynth.nn.blueprints import recorded
+from mrsynth.nn.devices import place
 from mrsynth.training.stage import Batch, Method, Stage
 
 from .architectures import ARCHITECTURES
@@ -16,6 +18,9 @@ from .architectures import ARCHITECTURES
 class Rival(nn.Module):
     """Takes the place of `network_def`. Every contrast but the target is a source."""
 
+    uncertainty = None
+
+    @recorded
     def __init__(
         self,
         name: str,
@@ -31,14 +36,14 @@ class Rival(nn.Module):
         self.sources = [index for index, contrast in enumerate(contrasts) if contrast != target]
         self.body = ARCHITECTURES[name](max(1, len(self.sources)), **size)
 
-    def for_contrasts(self, contrasts: Sequence[str]) -> Rival:
-        return Rival(self.name, contrasts, self.target, self.slices, self.size)
-
     def forward(self, image: Tensor) -> Tensor:
         sources, (height, width) = image[:, self.sources], image.shape[2:]
         padded = F.pad(sources, [0, -width % self.body.multiple, 0, -height % self.body.multiple])
         made = self.body(padded.contiguous(memory_format=torch.channels_last))[..., :height, :width]
         return (made.float() * (sources.amax(1, keepdim=True) > 0)).expand_as(image)
+
+
+BUNDLE.parts["Rival"] = Rival  # This lets mrsynth open a rival's run.
 
 
 class RivalTraining(Method):

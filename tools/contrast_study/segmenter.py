@@ -8,16 +8,16 @@ import torch.nn.functional as F
 from monai.losses import DiceCELoss
 from torch import Tensor, nn
 
-from mrsynth.errors import MrsynthError
-from mrsynth.geometry import Slicing, bounding_box, resample
-from mrsynth.hardware import place
-from mrsynth.intensity import tissue_median
-from mrsynth.splits import Subject
+from mrsynth.cohorts.splits import Subject
+from mrsynth.common.errors import MrsynthError
+from mrsynth.imaging.geometry import Slicing, bounding_box, resample
+from mrsynth.imaging.intensity import tissue_median
+from mrsynth.io.volumes import read_volume
+from mrsynth.nn.devices import place
+from mrsynth.nn.unet import HalfResolutionUNet
 from mrsynth.training.schedule import rate_factor
 from mrsynth.training.stage import optimizers
 from mrsynth.training.store import Store
-from mrsynth.unet import HalfResolutionUNet
-from mrsynth.volumes import read_volume
 
 OFFSETS = np.array([-3, 0, 3])
 RATE, BATCH, PATCH = 2e-3, 12, 96

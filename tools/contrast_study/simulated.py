@@ -6,8 +6,8 @@ import nibabel as nib
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from mrsynth.demo.head import simulate_head
-from mrsynth.volumes import write_image
+from mrsynth.api.demo.head import simulate_head
+from mrsynth.io.volumes import write_image
 
 CONTRASTS = {"ixi": ("pd", "t2", "mra"), "ct": ("t1", "ct")}
 

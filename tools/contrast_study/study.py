@@ -11,8 +11,10 @@ import typer
 
 import mrsynth
 from contrastive_synthesis.scripts.tasks import parse_names
-from mrsynth.progress import log
-from mrsynth.reports.tables import Row, kept_row
+from mrsynth.common.progress import log
+from mrsynth.evaluation.tables import Row, kept_row
+
+from . import rivals
 
 Data = Annotated[Path, typer.Argument(help="A folder of subjects, with train, val and test splits.")]
 Out = Annotated[Path, typer.Option(help="Holds the models, the finished rows and the tables, by task.")]
@@ -67,7 +69,7 @@ class Study:
     def rival(self, name: str) -> str:
         """A rival in the setting that `val` chose, on the first task that was run in this folder."""
         if name == "cubic":
-            settings = {"minutes": None, "epochs": 1, "epoch_steps": 300, "learning_rate": 0}
+            settings = {"minutes": None, "epochs": 1, "epoch_steps": 300, "learning_rate": 1e-9}
             return self._trained_rival(name, name, settings)
 
         def choose() -> Row:
@@ -101,7 +103,7 @@ class Study:
         return kept_row(self.folder / "rows" / f"{model}.json", {}, evaluate)
 
     def _trained_rival(self, name: str, model: str, settings: dict[str, Any]) -> str:
-        overlay = Path(__file__).with_name("rival.json")
+        overlay = Path(rivals.__file__).with_name("rival.json")
         return self._trained(model, overlays=[overlay], **{"network_def#name": name}, **settings)
 
     def _trained(self, model: str, **settings: Any) -> str:

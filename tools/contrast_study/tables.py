@@ -5,8 +5,8 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from mrsynth.files import replacing, write_text
-from mrsynth.reports.tables import Row, markdown
+from mrsynth.evaluation.tables import Row, markdown
+from mrsynth.io.files import replacing, write_text
 
 
 def means_of(scores: Row, region: str) -> Row:

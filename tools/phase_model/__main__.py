@@ -12,9 +12,9 @@ from anatomy import head, knee
 from echoes import Body, shimmed_field
 
 import mrsynth
-from mrsynth.files import write_json
-from mrsynth.formats.parameters import GRADIENT_ECHO, SEQUENCES, ScanParameters
-from mrsynth.progress import log
+from mrsynth.common.progress import log
+from mrsynth.io.files import write_json
+from mrsynth.io.parameters import GRADIENT_ECHO, SEQUENCES, ScanParameters
 
 MEASURED = {
     "abdomens": "abdomen_phase/{}/sub-*",

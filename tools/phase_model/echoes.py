@@ -7,9 +7,9 @@ import torch
 from anatomy import Tissue, smooth_noise
 from scipy import fft
 
-from mrsynth.formats.parameters import GRADIENT_ECHO, ScanParameters
+from mrsynth.imaging.physics import FAT_SHIFT, radians_per_ppm
+from mrsynth.io.parameters import GRADIENT_ECHO, ScanParameters
 from mrsynth.kspace.fourier import centred, fft2c, ifft2c
-from mrsynth.physics import FAT_SHIFT, radians_per_ppm
 from phase_bicyclegan.scripts.networks import shim_basis
 
 MATRIX = 128

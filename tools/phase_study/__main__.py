@@ -13,9 +13,9 @@ from reconstruction import Study
 from tables import NAMES, write_report
 
 import mrsynth
-from mrsynth.errors import require_choice
-from mrsynth.progress import log
-from mrsynth.reports.tables import kept_row
+from mrsynth import MrsynthError
+from mrsynth.common.progress import log
+from mrsynth.evaluation.tables import kept_row
 
 MODELS = {
     "z = 2": {"latent": 2},
@@ -41,7 +41,8 @@ def main(
     log.setLevel(logging.INFO)
     study = Study(data, out, steps)
     for name in only or NAMES:
-        require_choice("only", name, NAMES)
+        if name not in NAMES:
+            raise MrsynthError(f"--only takes {', '.join(NAMES)}, not {name!r}.")
         label, phase = prepare(study, name, minutes)
         for seed, acceleration in product(range(2 if name in REPEATED else 1), ACCELERATIONS):
             reconstructor(study, label, phase, acceleration, seed)

@@ -7,10 +7,12 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from mrsynth.formats.parameters import ScanParameters
-from mrsynth.physics import TISSUE, TURN, noise_level, phase_noise
-from mrsynth.verbs import bundle_result
+from mrsynth.imaging.physics import TISSUE, TURN, noise_level, phase_noise
+from mrsynth.io.parameters import ScanParameters
+from phase_bicyclegan.scripts.inference.dataset import SlicePhase
+from phase_bicyclegan.scripts.model import PhaseModel
 from phase_bicyclegan.scripts.networks import shim_basis
+from phase_bicyclegan.scripts.settings import PhaseSettings
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,8 @@ class ModelPhase:
     """A random sample of a run, or of the shipped model, as the product's own data set draws it."""
 
     def __init__(self, run: Path | None) -> None:
-        self.draw = bundle_result("phase", run, ["kspace"], "slice_phase", device="cpu")
+        model = PhaseModel(run)
+        self.draw = SlicePhase(model, model.settings(PhaseSettings))
 
     def __call__(self, scanned: Scanned, generator: torch.Generator) -> Tensor:
         size, turn = (self.draw.matrix,) * 2, generator.initial_seed()

@@ -8,19 +8,20 @@ import numpy as np
 import torch
 from phases import Phase, Scanned, measured
 
-from mrsynth.errors import MrsynthError
-from mrsynth.files import replacing
-from mrsynth.hardware import choose_device
-from mrsynth.kspace import varnet
+from mrsynth.cohorts.splits import SPLITS
+from mrsynth.cohorts.subjects import in_split
+from mrsynth.common.errors import MrsynthError
+from mrsynth.common.seeds import derive_seed, random_stream
+from mrsynth.imaging.physics import TISSUE
+from mrsynth.io.files import replacing
 from mrsynth.kspace.coils import LoopArray
 from mrsynth.kspace.encoding import Encoding
 from mrsynth.kspace.noise import CoilNoise
-from mrsynth.physics import TISSUE
-from mrsynth.seeds import derive_seed, random_stream
-from mrsynth.splits import SPLITS
-from mrsynth.subjects import in_split
+from mrsynth.nn.devices import choose_device
+from mrsynth.training.cache import OWN_FOLDER
+from phase_bicyclegan.scripts.evaluation import varnet
 from phase_bicyclegan.scripts.pairs import find_pairs
-from phase_bicyclegan.scripts.slices import Slices, usual_matrix
+from phase_bicyclegan.scripts.training.slices import Slices, usual_matrix
 
 COILS = 4
 ADDED_NOISE = 1 / 40
@@ -34,7 +35,7 @@ class Study:
         self.data, self.out, self.steps, self.device = data, out, steps, choose_device()
         pairs = find_pairs(data)
         self.matrix = usual_matrix(in_split(pairs, "train"), None)
-        self.splits = {name: Slices(in_split(pairs, name), self.matrix, None, str(out), 1) for name in SPLITS}
+        self.splits = {name: Slices(in_split(pairs, name), self.matrix, None, out / OWN_FOLDER, 1) for name in SPLITS}
         if not all(map(len, self.splits.values())):
             raise MrsynthError(f"{data} needs train, val and test folders, or at least ten subjects.")
 

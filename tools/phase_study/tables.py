@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from mrsynth.files import write_text
-from mrsynth.reports.pages import Picture, write_page
-from mrsynth.reports.tables import Row, markdown
+from mrsynth.evaluation.pages import Picture, write_page
+from mrsynth.evaluation.tables import Row, markdown
+from mrsynth.io.files import write_text
 
 NAMES = ("measured", "shipped", "z = 2", "z = 8", "z = 256", "reference", "polynomial", "zero")
 STATISTICS = ("fid_encoded", "fid_random", "diversity", "residues", "gradient_w1", "encoded_error")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from mrsynth.shipped import shipped_bundle
+from mrsynth.api.shipped import shipped_bundle
 
 from .inputs import SOURCES, SUBJECTS, TARGET, Inputs
 

@@ -12,7 +12,7 @@ import torch.nn.functional as F
 from pydicom.dataset import Dataset, FileMetaDataset
 from pydicom.uid import ExplicitVRLittleEndian, MRImageStorage, generate_uid
 
-from mrsynth.demo.head import simulate_head
+from mrsynth.api.demo.head import simulate_head
 
 SIZES = {"small": (2, (104, 120, 80)), "large": (1, (240, 240, 155))}
 """The voxel in mm, and the shape."""

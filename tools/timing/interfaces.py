@@ -16,7 +16,7 @@ import nibabel as nib
 import requests
 
 from mrsynth import MrsynthError
-from mrsynth.shipped import BUNDLES
+from mrsynth.api.shipped import BUNDLES
 
 from .features import Request
 

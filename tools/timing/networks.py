@@ -7,13 +7,12 @@ from functools import partial
 import nibabel as nib
 import torch
 import torch.nn.functional as F
-from monai.bundle import ConfigWorkflow
-from monai.data import MetaTensor
 from torch import Tensor, nn
 
 import mrsynth
-from mrsynth.hardware import choose_device
-from mrsynth.shipped import shipped_bundle
+from contrastive_synthesis.scripts.inference.prediction import predict
+from contrastive_synthesis.scripts.model import ContrastModel
+from mrsynth.nn.devices import choose_device
 from phase_bicyclegan.scripts.reference import ReferenceGenerator
 from pix2pix import Pix2Pix
 
@@ -24,17 +23,13 @@ BATCHES = {"one slice at a time": 1, "batches of 8": 8}
 
 def contrast_seconds(inputs: Inputs) -> tuple[dict[str, float], dict[str, float]]:
     """Ours by input, and pix2pix's by batch."""
-    path = str(shipped_bundle("contrast") / "configs/inference.json")
-    config = ConfigWorkflow(path, workflow_type="inference", logging_file=False)
-    config.initialize()
-    network = config.parser.get_parsed_content("network")
+    network = ContrastModel().network(choose_device())
     sources = torch.stack([_slices(nib.load(inputs.scan(name))) for name in SOURCES])
 
     def ours(background: float) -> float:
         volume = torch.zeros(len(network.contrasts), *sources.shape[1:])
         volume[list(map(network.contrasts.index, SOURCES))] = sources + background
-        image = MetaTensor(volume[None], meta={"wanted": [network.contrasts.index(TARGET)], "is_thin": True})
-        return _fastest(lambda: config.inferer(image, network), 3)
+        return _fastest(lambda: predict(network, volume, [network.contrasts.index(TARGET)], True, "auto"), 3)
 
     seconds = {"a brain without its skull": ours(0), "no empty voxel to skip": ours(0.01)}
     return seconds, _reference(Pix2Pix(len(SOURCES)), sources.transpose(0, 1), [()], repeats=2)

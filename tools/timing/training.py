@@ -9,7 +9,7 @@ from ignite.engine import Events
 
 import mrsynth
 from contrast_study.study import CANDIDATES, Study
-from mrsynth.reports.tables import Row
+from mrsynth.evaluation.tables import Row
 
 from .features import ROLES
 

@@ -1,15 +1,15 @@
 """Which grid a synthetic contrast lies on."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import nibabel as nib
 import numpy as np
 
-from mrsynth.errors import MrsynthError
-from mrsynth.examination import Examination
-from mrsynth.names import contrast_name
-from mrsynth.volumes import Grid, Source, read_grid
+from mrsynth.cohorts.examination import Examination
+from mrsynth.common.errors import MrsynthError
+from mrsynth.io.names import OTHER_NAMES, contrast_name
+from mrsynth.io.volumes import Grid, Source, read_grid
 
 WHOLE_BRAIN = 125.0
 """In mm. A scan that is at least this deep in every direction can cover a brain."""
@@ -23,6 +23,16 @@ def best_grid_first[Scan: Source](scans: Mapping[str, Scan]) -> dict[str, Scan]:
     enough = min(WHOLE_BRAIN, 0.9 * max(depths.values(), default=0))
     ranked = sorted(scans, key=lambda name: (depths[name] < enough, round(grids[name].spacing.prod(), 3)))
     return {name: scans[name] for name in ranked}
+
+
+def check_grid(grid: str | None, contrasts: Sequence[str]) -> None:
+    if (
+        grid
+        and grid != MILLIMETRE
+        and contrast_name(grid) not in (*OTHER_NAMES, *contrasts)
+        and not Path(grid).exists()
+    ):
+        raise MrsynthError(f"grid is {grid!r}. Give {MILLIMETRE}, a file, or one of the contrasts.")
 
 
 def reference_first(scans: Mapping[str, Source], grid: str | None, is_folder: bool) -> dict[str, Source]:

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import Literal
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from mrsynth.errors import require_choice
-from mrsynth.unet import HalfResolutionUNet
+from mrsynth.nn.blueprints import recorded
+from mrsynth.nn.unet import HalfResolutionUNet, Widths
 
 
 def gradient_magnitude(image: Tensor, floor: float = 0.0) -> Tensor:
@@ -25,18 +26,16 @@ def gradient_magnitude(image: Tensor, floor: float = 0.0) -> Tensor:
 class SynthesisNetwork(nn.Module):
     """Makes every contrast of a slice from whichever contrasts are given."""
 
-    def __init__(self, contrasts: Sequence[str], slices: int, widths: Sequence[int], uncertainty: bool = False) -> None:
+    @recorded
+    def __init__(
+        self, contrasts: Sequence[str], slices: Literal[1, 3, 5, 7, 9], widths: Widths, uncertainty: bool = False
+    ) -> None:
         super().__init__()
-        require_choice("slices", slices, (1, 3, 5, 7, 9))
         self.contrasts, self.slices, self.widths = list(contrasts), slices, widths
         self.unet = HalfResolutionUNet(len(contrasts) * (slices + 1), widths, conditions=len(contrasts))
         self.head = nn.Conv2d(widths[0], 4 * len(contrasts), 3, padding=1)
         nn.init.zeros_(self.head.weight)
         self.uncertainty = UncertaintyHead(widths[0], widths[-1], len(contrasts)) if uncertainty else None
-
-    def for_contrasts(self, contrasts: Sequence[str]) -> "SynthesisNetwork":
-        """A new network of this architecture, for the contrasts of some data. It learns its uncertainty."""
-        return SynthesisNetwork(contrasts, self.slices, self.widths, uncertainty=True)
 
     def inherit(self, other: "SynthesisNetwork") -> None:
         """Take the weights of a network for other contrasts. One that it never saw starts as the mean of its own."""

@@ -9,16 +9,13 @@ import torch
 from scipy import ndimage
 from torch import Tensor
 
-from mrsynth.errors import MrsynthError, require_choice, require_number
-from mrsynth.examination import Examination, Scan
-from mrsynth.geometry import Slicing, blank, bounding_box, resample, resize
-from mrsynth.hardware import slabs, volume_pool
-from mrsynth.intensity import AIR, median_of_tissue
-from mrsynth.records import TrainingRecord
-from mrsynth.splits import Subject
-from mrsynth.volumes import Grid, Source, Volume
-
-from .tasks import parse_names
+from mrsynth.cohorts.examination import Examination, Scan
+from mrsynth.cohorts.splits import Subject
+from mrsynth.common.errors import MrsynthError
+from mrsynth.imaging.geometry import Slicing, blank, bounding_box, resample, resize
+from mrsynth.imaging.intensity import AIR, median_of_tissue
+from mrsynth.io.volumes import Grid, Source, Volume
+from mrsynth.nn.batching import slabs, volume_pool
 
 FLOOR = 1e-3
 """The least value inside the head. Zero is kept for the background, and for contrasts that are missing."""
@@ -46,32 +43,20 @@ class _Stack:
     unit: float
 
 
+@dataclass(frozen=True)
 class Preparation:
     """`pixel` is the model's pixel size in mm. Contrasts in `hounsfield` keep their absolute scale.
 
-    With `strip`, the skull is removed for a model whose `record` says that it never saw one. Training, which
-    has no record yet, asks for that with `always_strip`.
+    With `strip`, the skull is removed from scans that have one.
     """
 
-    def __init__(
-        self,
-        contrasts: Sequence[str],
-        pixel: float,
-        hounsfield: Sequence[str],
-        plane: str | None,
-        force: bool = False,
-        register: bool = True,
-        record: TrainingRecord | None = None,
-        strip: bool = True,
-        always_strip: bool = False,
-    ) -> None:
-        require_number("pixel", pixel, 0.001)
-        for name, value in (("force", force), ("register", register), ("strip", strip), ("strip", always_strip)):
-            require_choice(name, value, (True, False))
-        self.contrasts, self.pixel, self.plane = list(contrasts), pixel, plane
-        self.hounsfield, self.force, self.register = parse_names(hounsfield), force, register
-        self.expects_brain = bool(record and record.stripped)
-        self.strips = always_strip or (strip and self.expects_brain)
+    contrasts: Sequence[str]
+    pixel: float
+    hounsfield: Sequence[str]
+    plane: str | None
+    force: bool = False
+    register: bool = True
+    strip: bool = False
 
     def examine(self, scans: Mapping[str, Source], subject: Subject | None = None) -> Examination:
         return Examination.read(scans, self.hounsfield, force=self.force, register=self.register, subject=subject)
@@ -80,7 +65,7 @@ class Preparation:
         """The scans as (contrasts, slices, rows, columns), cropped to the head. The default grid is the first one's."""
         scans = examination.scans
         slicing = Slicing.of(grid or next(iter(scans.values())).volume.grid, self.plane)
-        strips = self.strips and (examination.has_skull or examination.given_brain)
+        strips = self.strip and (examination.has_skull or examination.given_brain)
         brain = examination.brain(slicing.grid) if strips else None
         with volume_pool([slicing.grid.shape]) as pool:
             stacks = dict(pool.map(lambda name: (name, self._stack(name, scans[name], slicing, brain)), scans))
@@ -107,9 +92,9 @@ class Preparation:
         """Whether the slices are about as thin as the model's pixels are wide."""
         return bool(placement.slicing.spacing.max() < 1.5 * self.pixel)
 
-    def channels(self, name: str, pred: Tensor) -> tuple[Tensor, Tensor | None]:
-        """One contrast of the inferer's result, and its standard deviation if the model has learnt one."""
-        made, *sd = pred[self.contrasts.index(name) :: len(self.contrasts)]
+    def channels(self, name: str, predicted: Tensor) -> tuple[Tensor, Tensor | None]:
+        """One contrast of a prediction, and its standard deviation if the model has learnt one."""
+        made, *sd = predicted[self.contrasts.index(name) :: len(self.contrasts)]
         return made, next(iter(sd), None)
 
     def restore(self, name: str, stack: Tensor, placement: Placement) -> Volume:
@@ -123,7 +108,7 @@ class Preparation:
         return placement.slicing.unstack(whole.mul_(-AIR) if name in self.hounsfield else whole)
 
     def _stack(self, name: str, scan: Scan, slicing: Slicing, brain: Tensor | None) -> _Stack:
-        volume, unit = scan.volume, scan.look.unit
+        volume, unit = scan.volume, scan.appearance.unit
         if name in self.hounsfield:  # air is data, so none of it is background
             volume = Volume(volume.voxels.clamp(min=FLOOR * unit), volume.grid)
         voxels = resample(volume, slicing.grid).permute(slicing.order)

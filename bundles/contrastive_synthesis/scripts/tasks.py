@@ -3,11 +3,13 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Annotated, Self
 
-from mrsynth.errors import MrsynthError
-from mrsynth.names import contrast_name
-from mrsynth.splits import Subject
+from pydantic import BeforeValidator
+
+from mrsynth.cohorts.splits import Subject
+from mrsynth.common.errors import MrsynthError
+from mrsynth.io.names import contrast_name
 
 MAX_CONTRASTS = 16
 Names = str | Iterable[str] | None
@@ -23,6 +25,9 @@ def parse_names(names: Names) -> list[str]:
     if repeated := [name for name, count in Counter(parsed).items() if count > 1]:
         raise MrsynthError(f"{repeated[0]} is given twice. Give each contrast once.")
     return parsed
+
+
+Contrasts = Annotated[list[str], BeforeValidator(parse_names)]
 
 
 @dataclass(frozen=True)

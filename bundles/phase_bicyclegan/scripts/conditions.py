@@ -5,8 +5,8 @@ import math
 import torch
 from torch import Tensor
 
-from mrsynth.formats.parameters import SPIN_ECHO, ScanParameters
-from mrsynth.physics import FAT_SHIFT, radians_per_ppm
+from mrsynth.imaging.physics import FAT_SHIFT, radians_per_ppm
+from mrsynth.io.parameters import SPIN_ECHO, ScanParameters
 
 USUAL_ECHO_TIME, USUAL_FIELD_STRENGTH = 5.0, 3.0
 """In ms and T. They stand in for what a scan does not state."""

@@ -2,16 +2,21 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import Annotated
 
 import torch
 import torch.nn.functional as F
+from pydantic import Field
 from torch import Tensor, nn
 
-from mrsynth.errors import require_number
-from mrsynth.formats.parameters import ScanParameters
-from mrsynth.unet import HalfResolutionUNet
+from mrsynth.io.parameters import ScanParameters
+from mrsynth.nn.blueprints import recorded
+from mrsynth.nn.unet import HalfResolutionUNet, Widths
 
 from .conditions import CONDITIONS, condition
+
+Latent = Annotated[int, Field(ge=1, le=4096)]
+"""The size of z."""
 
 
 class Generator(nn.Module):
@@ -25,7 +30,6 @@ class Generator(nn.Module):
 
     def __init__(self, latent: int) -> None:
         super().__init__()
-        require_number("latent", latent, 1, 4096, whole=True)
         self.latent = latent
         self.register_buffer("default_condition", condition(ScanParameters()), persistent=False)
 
@@ -50,7 +54,8 @@ class FieldGenerator(Generator):
     Further samples therefore cost one matrix product each.
     """
 
-    def __init__(self, latent: int, widths: Sequence[int], maps: int = 8, degree: int = 5, detail: int = 16) -> None:
+    @recorded
+    def __init__(self, latent: Latent, widths: Widths, maps: int = 8, degree: int = 5, detail: int = 16) -> None:
         super().__init__(latent)
         self.degree, self.split = degree, [maps, detail]
         self.unet = HalfResolutionUNet(1, widths)
@@ -88,7 +93,8 @@ class EchoGenerator(FieldGenerator):
     is_conditioned = True
     is_static: Tensor
 
-    def __init__(self, latent: int, widths: Sequence[int], maps: int = 12, degree: int = 5, detail: int = 16) -> None:
+    @recorded
+    def __init__(self, latent: Latent, widths: Widths, maps: int = 12, degree: int = 5, detail: int = 16) -> None:
         super().__init__(latent, widths, maps, degree, detail)
         self.mixing = _perceptron(latent + CONDITIONS - 1, 2 * maps)
         self.shim_gains = _perceptron(CONDITIONS - 1, 2 * self.shim.out_features)
@@ -128,8 +134,9 @@ def shim_basis(image: Tensor, degree: int) -> Tensor:
 class Encoder(nn.Module):
     """Reads z's mean and log variance from a view of phase. It keeps the layout, since a shim is a matter of place."""
 
+    @recorded
     def __init__(
-        self, latent: int, channels: int, widths: Sequence[int] = (16, 32, 32), conditioned: bool = False
+        self, latent: Latent, channels: int, widths: Sequence[int] = (16, 32, 32), conditioned: bool = False
     ) -> None:
         super().__init__()
         self.local = nn.Sequential(nn.AvgPool2d(2), *_halvings([channels, *widths]))
@@ -148,6 +155,7 @@ class Encoder(nn.Module):
 class Discriminator(nn.Module):
     """Judges each patch of a view of phase."""
 
+    @recorded
     def __init__(self, channels: int, widths: Sequence[int] = (16, 32, 48), conditioned: bool = False) -> None:
         super().__init__()
         self.layers = nn.Sequential(*_halvings([channels, *widths]), nn.Conv2d(widths[-1], 1, 3, padding=1))

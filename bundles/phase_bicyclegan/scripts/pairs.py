@@ -6,18 +6,18 @@ from pathlib import Path
 
 import numpy as np
 
-from mrsynth.datalists import is_datalist, read_datalist
-from mrsynth.errors import MrsynthError
-from mrsynth.formats.dicom import Series
-from mrsynth.formats.parameters import ScanParameters
-from mrsynth.formats.sidecars import read_parameters
-from mrsynth.geometry import Slicing
-from mrsynth.inventory import Inventory
+from mrsynth.cohorts.datalists import is_datalist, read_datalist
+from mrsynth.cohorts.inventory import Inventory
+from mrsynth.cohorts.splits import Subject, assign_splits
+from mrsynth.common.errors import MrsynthError
+from mrsynth.imaging.geometry import Slicing
+from mrsynth.io.dicom import Series
+from mrsynth.io.names import magnitude_names, stem
+from mrsynth.io.parameters import ScanParameters
+from mrsynth.io.sidecars import read_parameters
+from mrsynth.io.volumes import Source, content_of, read_grid
 from mrsynth.kspace.opening import is_raw
 from mrsynth.kspace.raw import RawPart
-from mrsynth.names import magnitude_names, stem
-from mrsynth.splits import Subject, assign_splits
-from mrsynth.volumes import Source, content_of, read_grid
 
 
 @dataclass(frozen=True)

@@ -9,15 +9,15 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from mrsynth.errors import MrsynthError
-from mrsynth.geometry import Slicing, resize, same_grid
-from mrsynth.intensity import signal_values
+from mrsynth.common.errors import MrsynthError
+from mrsynth.common.seeds import derive_seed
+from mrsynth.imaging.fingerprint import fingerprint
+from mrsynth.imaging.geometry import Slicing, resize, same_grid
+from mrsynth.imaging.intensity import signal_values
+from mrsynth.imaging.phase_units import measured, to_radians
+from mrsynth.imaging.physics import TISSUE
+from mrsynth.io.volumes import Source, read_volume
 from mrsynth.kspace.input_noise import InputNoise
-from mrsynth.phase_units import measured, to_radians
-from mrsynth.physics import TISSUE
-from mrsynth.records import fingerprint
-from mrsynth.seeds import derive_seed
-from mrsynth.volumes import Source, read_volume
 
 
 def tissue_weight(magnitude: Tensor) -> Tensor:
@@ -32,7 +32,7 @@ def square(stack: Tensor, matrix: int) -> Tensor:
 
 
 @dataclass(frozen=True)
-class Scan:
+class MagnitudeScan:
     """A magnitude volume as (slices, rows, columns), in units of its peak: the 99th percentile of its signal."""
 
     magnitude: Tensor

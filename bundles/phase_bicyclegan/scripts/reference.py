@@ -5,16 +5,18 @@ from itertools import pairwise
 
 import torch
 import torch.nn.functional as F
-from monai.networks.nets import PatchDiscriminator
 from torch import Tensor, nn
 
-from .networks import Generator
+from mrsynth.nn.blueprints import recorded
+
+from .networks import Generator, Latent
 
 
 class ReferenceGenerator(Generator):
     """pix2pix's U-Net with instance norm, and with z tiled in before every down convolution."""
 
-    def __init__(self, latent: int, width: int = 64) -> None:
+    @recorded
+    def __init__(self, latent: Latent, width: int = 64) -> None:
         super().__init__(latent)
         widths = [width * factor for factor in (1, 2, 4, 8, 8, 8, 8, 8)]
         self.downs, self.ups = nn.ModuleList(), nn.ModuleList()
@@ -48,7 +50,8 @@ class ReferenceGenerator(Generator):
 class ReferenceEncoder(nn.Module):
     """Four residual blocks on the phase alone."""
 
-    def __init__(self, latent: int, channels: int, width: int = 64) -> None:
+    @recorded
+    def __init__(self, latent: Latent, channels: int, width: int = 64) -> None:
         super().__init__()
         widths = [width * factor for factor in (1, 2, 3, 4, 4)]
         self.layers = nn.Sequential(
@@ -81,7 +84,10 @@ class _HalvingBlock(nn.Module):
 class ReferenceDiscriminator(nn.Module):
     """Two PatchGANs, of which the second sees the phase at half its size."""
 
+    @recorded
     def __init__(self, channels: int, width: int = 64) -> None:
+        from monai.networks.nets import PatchDiscriminator  # Only training may wait for MONAI's import.
+
         super().__init__()
         self.scales = nn.ModuleList(PatchDiscriminator(2, width // k, channels, norm="INSTANCE") for k in (1, 2))
 

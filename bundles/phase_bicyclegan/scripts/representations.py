@@ -10,12 +10,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from mrsynth.physics import steps, wrap
+from mrsynth.imaging.physics import steps, wrap
 
 
 class Representation(Protocol):
     channels: int
-    """Of a view."""
+    """How many channels `view` gives."""
     is_field: bool
     """Whether the generator draws an unwrapped field without noise, which may be scaled, shifted and smoothed."""
 

@@ -7,21 +7,20 @@ import torch
 from scipy.ndimage import gaussian_filter1d
 from torch import Tensor
 
-from mrsynth.errors import MrsynthError, require_choice, require_number
-from mrsynth.formats.parameters import ScanParameters
-from mrsynth.formats.sidecars import read_parameters
-from mrsynth.geometry import resize
-from mrsynth.hardware import slabs
-from mrsynth.inference import Job
-from mrsynth.physics import NOISE_FLOOR, TISSUE, TURN, mean_angle, noise_angle, noise_level, wrap
-from mrsynth.volumes import Source
+from mrsynth.common.errors import MrsynthError
+from mrsynth.imaging.geometry import resize
+from mrsynth.imaging.physics import NOISE_FLOOR, TISSUE, TURN, mean_angle, noise_angle, noise_level, wrap
+from mrsynth.io.parameters import ScanParameters
+from mrsynth.io.sidecars import read_parameters
+from mrsynth.io.volumes import Source
+from mrsynth.nn.batching import slabs
 
 from .conditions import condition
-from .preparation import Scan, tissue_weight
-from .representations import Representation
+from .networks import Generator
+from .preparation import MagnitudeScan, tissue_weight
 from .sequences import Choice, Chooser
+from .settings import Learnt, PhaseSettings
 
-ENCODED = "encoded"
 SMOOTHING = 2.0
 """Across slices, in mm: the standard deviation that removes the flicker between thin ones."""
 
@@ -29,47 +28,26 @@ SMOOTHING = 2.0
 class Sampler:
     """Draws each z, and finishes what the generator makes of it.
 
-    `spread` is z's standard deviation. Below the training's 1, it avoids the tails, whose fields are steeper than
-    measured ones. A conditioned generator has a `chooser`. For any other, `echo_time`, in ms, scales the field from the
-    `usual_echo_time` of its training data. The level of phase noise is measured in "air and tissue", or in "tissue".
-    `echo_shift` is how far, in samples of k-space, an echo typically lies off the centre along each axis.
+    A conditioned generator has a `chooser`. For any other, `echo_time` scales the field from that of its training.
     """
 
-    def __init__(
-        self,
-        representation: Representation,
-        latent: int,
-        spread: float,
-        echo_time: float | None,
-        usual_echo_time: float | None,
-        trained_echo_times: Sequence[float],
-        anatomy: str,
-        model: str,
-        chooser: Chooser | None = None,
-        conditioned: bool = False,
-        noise_from: str = "tissue",
-        echo_shift: float = 0.0,
-    ) -> None:
-        require_number("spread", spread, 0, 4)
-        require_number("echo_shift", echo_shift, 0, 32)
-        require_choice("noise_from", noise_from, ("air and tissue", "tissue"))
-        self.latent, self.spread, self.noise_from, self.echo_shift = latent, spread, noise_from, echo_shift
-        self.is_field, self.scale, self.chooser = representation.is_field, 1.0, chooser if conditioned else None
-        if not conditioned and chooser and (chooser.given.sequence or chooser.given.field_strength):
+    def __init__(self, settings: PhaseSettings, learnt: Learnt, network: Generator, is_field: bool, model: str) -> None:
+        self.spread, self.noise_from, self.echo_shift = settings.spread, settings.noise_from, settings.echo_shift
+        self.latent, self.is_field, self.echo_time, self.scale = network.latent, is_field, settings.echo_time, 1.0
+        given = ScanParameters(settings.sequence, settings.echo_time, settings.field_strength)
+        self.chooser = Chooser(given, learnt) if network.is_conditioned else None
+        if not self.chooser and (given.sequence or given.field_strength):
             raise MrsynthError(
                 "This model knows no sequence or field strength. Leave them out, or use the shipped one."
             )
-        if echo_time is not None:
-            require_number("echo_time, in ms,", echo_time, 0.1, 500)
-        if echo_time is not None and not conditioned:
-            if usual_echo_time is None or not self.is_field:
+        if not self.chooser and given.echo_time:
+            if learnt.usual_echo_time is None or not is_field:
                 raise MrsynthError("echo_time needs a model that draws a field, and that learnt from known echo times.")
-            self.scale = echo_time / usual_echo_time
-        self.echo_time = echo_time
+            self.scale = given.echo_time / learnt.usual_echo_time
         self.provenance: dict[str, Any] = {
             "model": model,
-            "trained_anatomy": anatomy,
-            "trained_echo_times_ms": list(trained_echo_times),
+            "trained_anatomy": learnt.anatomy,
+            "trained_echo_times_ms": learnt.trained_echo_times,
         }
 
     def random_code(self, generator: torch.Generator) -> Tensor:
@@ -87,21 +65,10 @@ class Sampler:
         """For a scan that states nothing. Of both sequences, it is the gradient echo's."""
         return condition(self.choices(ScanParameters())[-1].parameters)
 
-    def record(self, job: Job, key: int | str) -> dict[str, Any]:
-        return self.provenance | job["choices"][key].record
-
-    def noise_of(self, scan: Scan) -> float:
+    def noise_of(self, scan: MagnitudeScan) -> float:
         if self.noise_from == "tissue":
             return noise_level(scan.magnitude, scan.magnitude > TISSUE)
         return max(scan.input_noise.finest, NOISE_FLOOR)
-
-    def phase(self, job: Job, key: int | str, noisy: bool = True) -> Tensor:
-        """One sample of a job that has been through the generator, as (slices, rows, columns)."""
-        scan, drawn = job["scan"], job["pred"][list(job["outputs"]).index(key)]
-        if self.is_field:
-            drawn = joined(drawn, job["working"], scan.slicing.spacing[0])
-        like = job["like"] if key == ENCODED else None
-        return self.observed(drawn, scan.magnitude, job["noise"] * noisy, job["streams"][key], like)
 
     def observed(
         self,

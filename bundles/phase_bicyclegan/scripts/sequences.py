@@ -1,13 +1,13 @@
 """Which sequence, echo time and field strength each sample is drawn for."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from mrsynth.errors import MrsynthError, require_choice, require_number
-from mrsynth.formats.parameters import GRADIENT_ECHO, SEQUENCES, ScanParameters
+from mrsynth.common.errors import MrsynthError
+from mrsynth.io.parameters import GRADIENT_ECHO, ScanParameters
 
 from .conditions import USUAL_ECHO_TIME, USUAL_FIELD_STRENGTH
+from .settings import Learnt
 
 
 @dataclass(frozen=True)
@@ -30,24 +30,14 @@ class Choice:
 class Chooser:
     """Settings come first, then what the scan's header states, and then what was usual in training."""
 
-    def __init__(
-        self,
-        sequence: str | None,
-        echo_time: float | None,
-        field_strength: float | None,
-        trained_sequences: Sequence[str],
-        usual_echo_time: float | None,
-        usual_field_strength: float | None,
-    ) -> None:
-        if sequence is not None:
-            require_choice("sequence", sequence, SEQUENCES)
-        if field_strength is not None:
-            require_number("field_strength, in T,", field_strength, 0.001, 25)
-        if sequence not in (None, *trained_sequences):
-            raise MrsynthError(f"This model never learnt a {sequence}. Leave sequence out, or use the shipped model.")
-        self.given, self.trained = ScanParameters(sequence, echo_time, field_strength), list(trained_sequences)
+    def __init__(self, given: ScanParameters, learnt: Learnt) -> None:
+        if given.sequence not in (None, *learnt.trained_sequences):
+            raise MrsynthError(
+                f"This model never learnt a {given.sequence}. Leave sequence out, or use the shipped model."
+            )
+        self.given, self.trained = given, list[str](learnt.trained_sequences)
         self.usual = ScanParameters(
-            None, usual_echo_time or USUAL_ECHO_TIME, usual_field_strength or USUAL_FIELD_STRENGTH
+            None, learnt.usual_echo_time or USUAL_ECHO_TIME, learnt.usual_field_strength or USUAL_FIELD_STRENGTH
         )
 
     def choices(self, stated: ScanParameters) -> list[Choice]:

@@ -7,7 +7,7 @@ import sys
 
 import typer
 
-from ..errors import MrsynthError, unwrapped_errors
+from ..common.errors import MrsynthError, user_errors
 from . import judging, models, synthesis
 
 app = typer.Typer(
@@ -41,7 +41,7 @@ def main() -> None:
     logging.basicConfig(format="%(message)s")
     logging.getLogger("mrsynth").setLevel(logging.INFO)
     try:
-        with unwrapped_errors():
+        with user_errors():
             app()
     except MrsynthError as error:
         sys.exit(f"Error: {error}")

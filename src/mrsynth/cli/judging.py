@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from .. import verbs
-from ..errors import MrsynthError
+from ..api import judging
+from ..common.errors import MrsynthError
 from .options import Data, Device, Force, Model, Overwrite, Plane, Register, Seed, given
 from .scanner import (
     CoilCount,
@@ -19,7 +19,7 @@ from .scanner import (
     NoiseCovariance,
     SequenceName,
     Snr,
-    numbers,
+    with_ranges,
 )
 
 evaluate = typer.Typer(help="Score a model against acquired scans.", no_args_is_help=True, rich_markup_mode=None)
@@ -32,11 +32,11 @@ def check(
     data: Data,
     datalist: Annotated[Path | None, Option(metavar="FILE.csv", help="Write what was understood, to edit.")] = None,
     force: Force = False,
-    register: Register = True,
+    register: Register = None,
     overwrite: Overwrite = False,
 ) -> None:
     """List subjects, contrasts, grids and every problem, before hours are spent on them."""
-    findings = verbs.check(data, datalist=datalist, force=force, register=register, overwrite=overwrite)
+    findings = judging.check(**given(locals()))
     for finding in findings:
         print(finding.subject, *[f"({finding.split})"] * bool(finding.split))
         for name, grid in finding.grids.items():
@@ -57,16 +57,15 @@ def contrast(
     predictions: Annotated[Path | None, Option(metavar="DIR", help="Score another tool's results instead.")] = None,
     split: Split = None,
     model: Model = None,
-    register: Register = True,
+    register: Register = None,
     force: Force = False,
     plane: Plane = None,
     device: Device = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Compare synthetic contrasts with acquired ones."""
-    settings = given(target=target and ",".join(target), sources=sources, predictions=predictions, split=split)
-    settings |= given(register=register, force=force, plane=plane, device=device, overwrite=overwrite)
-    for row in verbs.evaluate_contrast(data, out, model=model, **settings)["means"]:
+    settings = given(locals(), "target")
+    for row in judging.evaluate_contrast(**settings, target=",".join(target) if target else None)["means"]:
         if row["region"] == "brain":
             print(
                 f"{row['task']}: {row['psnr']:.2f} dB, MAE {row['mae']:.3g} {row['unit']} in the brain "
@@ -82,7 +81,7 @@ def phase(
     data: Data,
     out: Report,
     split: Split = None,
-    seed: Seed = 0,
+    seed: Seed = None,
     sequence: SequenceName = None,
     fid_weights: Annotated[Path | None, Option(metavar="FILE", help="InceptionV3's, in place of a download.")] = None,
     model: Model = None,
@@ -92,8 +91,7 @@ def phase(
     overwrite: Overwrite = False,
 ) -> None:
     """Compare a model's phase with measured phase."""
-    settings = given(split=split, seed=seed, fid_weights=fid_weights, force=force, plane=plane, device=device)
-    verbs.evaluate_phase(data, out, model=model, overwrite=overwrite, **settings, **given(sequence=sequence))
+    judging.evaluate_phase(**given(locals()))
     print(f"The report is in {out.resolve() / 'report.html'}")
 
 
@@ -109,7 +107,7 @@ def kspace(
     split: Annotated[
         str | None, Option(help="What to test on. Default: test or val beside train, or else all.")
     ] = None,
-    seed: Seed = 0,
+    seed: Seed = None,
     sequence: SequenceName = None,
     echo_time: EchoTime = None,
     field_strength: FieldStrength = None,
@@ -125,11 +123,7 @@ def kspace(
     overwrite: Overwrite = False,
 ) -> None:
     """Will this data train my reconstructor? Compare measured k-space with k-space made from its magnitude."""
-    settings = given(minutes=minutes, steps=steps, train_on=train_on, seeds=seeds, acceleration=acceleration)
-    settings |= given(split=split, seed=seed, sequence=sequence, echo_time=echo_time, field_strength=field_strength)
-    settings |= given(noise_covariance=noise_covariance, input_noise=input_noise, maps=maps, maps_from=maps_from)
-    settings |= numbers(coils=coils, snr=snr) | given(force=force, device=device, overwrite=overwrite)
-    result = verbs.evaluate_kspace(measured, out, model=model, **settings)
+    result = judging.evaluate_kspace(**with_ranges(given(locals())))
     ratios = (f"{name} {ratio:.2f}" for name, ratio in result["ratios"].items() if ratio)
     print(f"Synthetic over measured: {', '.join(ratios)}")
     for row in result["varnet"]:

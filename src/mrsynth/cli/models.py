@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from .. import verbs
+from ..api import models
 from .options import Data, Device, Force, Overwrite, given, pairs
 
 Finished = Annotated[str, Argument(metavar="RUN", help="A finished run; or contrast or phase, for a shipped model.")]
@@ -41,9 +41,9 @@ def train(
     settings = {
         key: text if key.endswith("_dir") else _value(text) for key, text in pairs(assignments, "--set").items()
     }
-    settings |= given(minutes=minutes, pretrained=origin, device=device)
-    settings |= given(resume=resume or None, force=force or None, overwrite=overwrite or None)
-    verbs.train(kind.value, data, out, overlays=overlay or (), **settings)
+    flags = {"resume": resume or None, "force": force or None, "overwrite": overwrite or None}
+    settings |= given({"minutes": minutes, "pretrained": origin, "device": device} | flags)
+    models.train(kind.value, data, out, overlays=overlay or (), **settings)
 
 
 def pack(
@@ -54,7 +54,7 @@ def pack(
     overwrite: Overwrite = False,
 ) -> None:
     """Zip a model, with its checksum, for python -m monai.bundle download."""
-    print(verbs.pack(model, out, name=name, version=version, overwrite=overwrite))
+    print(models.pack(model, out, name=name, version=version, overwrite=overwrite))
 
 
 def export(
@@ -66,7 +66,10 @@ def export(
 ) -> None:
     """Write a model's network as torch.export's .pt2 and as ONNX."""
     logging.getLogger("torch.onnx._internal.exporter._registration").disabled = True  # It misses torchvision.
-    print(*verbs.export(model, out, overwrite=overwrite, **given(formats=format or None, sequence=sequence)), sep="\n")
+    print(
+        *models.export(model, out, overwrite=overwrite, **given({"formats": format or None}), sequence=sequence),
+        sep="\n",
+    )
 
 
 def serve(
@@ -76,9 +79,7 @@ def serve(
     model: Annotated[list[Path] | None, Option(metavar="RUN", help="A run to serve as well. Repeatable.")] = None,
 ) -> None:
     """Set up and start a MONAI Label server with both models, on 127.0.0.1."""
-    from ..label import server
-
-    server.serve(studies, app, port, model or [])
+    models.serve(studies, app, port, model or [])
 
 
 def _value(text: str) -> Any:

@@ -5,9 +5,6 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from ..errors import MrsynthError
-from .options import given
-
 SequenceName = Annotated[
     str | None, Option(help="spin-echo or gradient-echo. Default: as the header says, or else both.")
 ]
@@ -26,13 +23,7 @@ Maps = Annotated[Path | None, Option(metavar="PATH", help="Coil maps: a file, or
 MapsFrom = Annotated[Path | None, Option(metavar="PATH", help="Measured k-space, for ESPIRiT: a file or a folder.")]
 
 
-def numbers(**options: str | None) -> dict[str, Any]:
-    """The options that were typed, each as one number or as the list that its commas make."""
-    settings = {}
-    for name, text in given(**options).items():
-        try:
-            values = [int(word) if word.strip().isdecimal() else float(word) for word in text.split(",")]
-        except ValueError:
-            raise MrsynthError(f"--{name} takes a number, or two with a comma between them, not {text!r}.") from None
-        settings[name] = values if len(values) > 1 else values[0]
-    return settings
+def with_ranges(settings: dict[str, Any]) -> dict[str, Any]:
+    """Options such as --coils 4,16 become lists."""
+    ranges = {name: settings[name].split(",") for name in ("coils", "snr", "matrix") if "," in settings.get(name, "")}
+    return settings | ranges

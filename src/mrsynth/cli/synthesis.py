@@ -5,10 +5,10 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from .. import verbs
-from ..errors import MrsynthError
-from ..names import VOLUME_SUFFIX
-from .options import Device, Force, Model, Overwrite, Plane, Register, Seed, given, pairs
+from ..api import synthesis
+from ..common.errors import MrsynthError
+from ..io.names import VOLUME_SUFFIX
+from .options import Device, Force, Model, Overwrite, Plane, Register, Seed, given, own_share, pairs
 from .scanner import (
     CoilCount,
     EchoTime,
@@ -19,17 +19,19 @@ from .scanner import (
     NoiseCovariance,
     SequenceName,
     Snr,
-    numbers,
+    with_ranges,
 )
 
 Magnitude = Annotated[Path, Argument(help="A magnitude volume or DICOM folder, or a data set of them.")]
-Format = Annotated[str, Option(help="nifti; or dicom, for a new series in the study of a DICOM input.")]
+Format = Annotated[
+    str | None, Option(help="nifti, the default; or dicom, for a new series in the study of a DICOM input.")
+]
 Precision = Annotated[str | None, Option(help="float32 or bfloat16. Default: bfloat16 where the hardware has it.")]
 
 
 def demo(out: Annotated[Path, Option(metavar="DIR", help="Where to write.")] = Path("demo")) -> None:
     """Run both shipped models on a simulated head, and write a page of pictures."""
-    from ..demo.page import write_demo
+    from ..api.demo.page import write_demo
 
     print(f"The report is in {write_demo(out).resolve()}")
 
@@ -47,9 +49,11 @@ def contrast(
     complete: Annotated[
         bool, Option("--complete", help="For DATA: every contrast on one grid, with the mask and the transforms.")
     ] = False,
-    format: Format = "nifti",
-    register: Register = True,
-    strip: Annotated[bool, Option(help="Remove the skull for a model that never saw one.")] = True,
+    format: Format = None,
+    register: Register = None,
+    strip: Annotated[
+        bool | None, Option(help="By default, the skull is removed for a model that never saw one.")
+    ] = None,
     blend: Annotated[
         bool | None, Option(help="Blend thin slices with their neighbours. Default: as the model says.")
     ] = None,
@@ -61,16 +65,13 @@ def contrast(
     overwrite: Overwrite = False,
 ) -> None:
     """Make a missing contrast from the ones at hand."""
+    settings = given(locals(), "data", "inputs", "target")
     if (data is None) == (not inputs):
         raise MrsynthError("Give either a folder of subjects, or one subject's scans as --input CONTRAST=PATH.")
     if data and VOLUME_SUFFIX.search(data.name):
         raise MrsynthError(f"{data} is one scan. Give it with its contrast, as in --input t1={data}.")
     scans: Any = data or {name: Path(path).expanduser() for name, path in pairs(inputs, "--input").items()}
-    settings = given(sources=sources, grid=grid, complete=complete, plane=plane, device=device, precision=precision)
-    settings |= given(format=format, register=register, strip=strip, blend=blend, force=force, uncertainty=uncertainty)
-    made = verbs.synthesize_contrast(
-        scans, ",".join(target) if target else None, out=out, model=model, overwrite=overwrite, **settings
-    )
+    made = synthesis.synthesize_contrast(scans, ",".join(target) if target else None, share=own_share(), **settings)
     _print_paths(made if data else [made])
 
 
@@ -78,9 +79,9 @@ def phase(
     magnitude: Magnitude,
     out: Annotated[Path, Option(metavar="DIR", help="Where to write one volume for each sample.")],
     samples: Annotated[int | None, Option(help="Random phases for each scan. Default: 4, or 0 with --like.")] = None,
-    seed: Seed = 0,
+    seed: Seed = None,
     like: Annotated[Path | None, Option(metavar="PHASE", help="Measured phase, for the encoded sample.")] = None,
-    format: Format = "nifti",
+    format: Format = None,
     sequence: SequenceName = None,
     echo_time: EchoTime = None,
     field_strength: FieldStrength = None,
@@ -92,21 +93,19 @@ def phase(
     overwrite: Overwrite = False,
 ) -> None:
     """Draw plausible phases for a magnitude image, in radians and on its grid."""
-    settings = given(echo_time=echo_time, plane=plane, device=device, precision=precision, overwrite=overwrite)
-    settings |= given(format=format, force=force, sequence=sequence, field_strength=field_strength)
-    _print_paths(verbs.sample_phase(magnitude, samples, seed=seed, like=like, out=out, model=model, **settings))
+    _print_paths(synthesis.sample_phase(**given(locals()), share=own_share()))
 
 
 def kspace(
     magnitude: Magnitude,
     out: Annotated[Path, Option(metavar="DIR", help="Where to write one file for each sample.")],
     coils: CoilCount = None,
-    samples: Annotated[int, Option(help="Acquisitions of each scan, each with its own phase, maps and noise.")] = 4,
-    seed: Seed = 0,
+    samples: Annotated[int | None, Option(help="Acquisitions of each scan, each drawn anew. Default: 4.")] = None,
+    seed: Seed = None,
     snr: Snr = None,
     noise_covariance: NoiseCovariance = None,
     input_noise: InputNoise = None,
-    format: Annotated[str, Option(help="fastmri, ismrmrd or bart.")] = "fastmri",
+    format: Annotated[str | None, Option(help="fastmri, the default; ismrmrd or bart.")] = None,
     maps: Maps = None,
     maps_from: MapsFrom = None,
     matrix: Annotated[
@@ -126,12 +125,7 @@ def kspace(
     overwrite: Overwrite = False,
 ) -> None:
     """Turn magnitude images into multi-coil k-space that trains a reconstructor."""
-    settings = numbers(coils=coils, snr=snr, matrix=matrix)
-    settings |= given(format=format, maps=maps, maps_from=maps_from, phase_encode=phase_encode)
-    settings |= given(noise_covariance=noise_covariance, input_noise=input_noise, partial_fourier=partial_fourier)
-    settings |= given(readout_oversampling=readout_oversampling, sequence=sequence, field_strength=field_strength)
-    settings |= given(echo_time=echo_time, plane=plane, device=device, precision=precision, overwrite=overwrite)
-    for path in verbs.simulate_kspace(magnitude, samples, seed=seed, out=out, model=model, force=force, **settings):
+    for path in synthesis.simulate_kspace(**with_ranges(given(locals())), share=own_share()):
         print(path)
 
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from ..seeds import random_stream
+from ..common.seeds import random_stream
 from .coils import Coils
 from .encoding import Encoding
 from .fourier import centred, rss

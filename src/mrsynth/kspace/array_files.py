@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import MrsynthError
-from ..formats.parameters import ScanParameters
+from ..common.errors import MrsynthError
+from ..io.parameters import ScanParameters
 from .bart import beside, read_cfl, read_record, spatial_sizes
 from .raw_file import Description, RawFile, partitions_to_slices
 

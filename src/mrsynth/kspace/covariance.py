@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..errors import MrsynthError
+from ..common.errors import MrsynthError
 from .array_files import MAX_COILS
 from .bart import COIL, map_cfl
 from .opening import BART_SUFFIXES, open_raw

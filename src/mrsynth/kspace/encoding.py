@@ -1,16 +1,17 @@
 """Where an acquisition's slices, readout and phase encoding lie."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Literal, Self, get_args
 
 import nibabel as nib
 import numpy as np
 from torch import Tensor
 
-from ..errors import MrsynthError, require_choice
-from ..geometry import PLANES, Slicing
+from ..common.errors import MrsynthError
+from ..imaging.geometry import PLANES, Slicing
 
-DIRECTIONS = ("lr", "ap", "si")
+Direction = Literal["lr", "ap", "si"]
+DIRECTIONS = get_args(Direction)
 """In the order of a volume's axes."""
 
 
@@ -27,7 +28,6 @@ class Encoding:
         """Phase encoding runs left to right, or in sagittal slices front to back, unless it is given."""
         axes = slicing.order
         if phase_encode is not None:
-            require_choice("phase_encode", phase_encode, DIRECTIONS)
             if DIRECTIONS[slicing.axis] == phase_encode:
                 raise MrsynthError(
                     f"{slicing.grid.name} has {PLANES[slicing.axis]} slices, which {phase_encode} runs across. "

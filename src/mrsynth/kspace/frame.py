@@ -2,17 +2,18 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import nibabel as nib
 import numpy as np
 import torch
 from torch import Tensor
 
-from ..errors import MrsynthError, require_number
 from .encoding import Encoding
 from .fourier import centred, fft2c, ifft2c
 
 
+@dataclass(frozen=True)
 class Frame:
     """A target `matrix` (readout, phase encoding), readout oversampling and partial Fourier.
 
@@ -20,17 +21,9 @@ class Frame:
     interpolated, which would leave the outer k-space empty.
     """
 
-    def __init__(
-        self, matrix: int | Sequence[int] | None = None, readout_oversampling: float = 1, partial_fourier: float = 1
-    ) -> None:
-        self.matrix = None if matrix is None else tuple(matrix) if isinstance(matrix, list | tuple) else (matrix,) * 2
-        if self.matrix is not None and len(self.matrix) != 2:
-            raise MrsynthError(f"matrix must be one size, or two for readout and phase encoding, not {matrix!r}.")
-        for size in self.matrix or ():
-            require_number("matrix", size, 16, 2048, whole=True)
-        require_number("readout_oversampling", readout_oversampling, 1, 4)
-        require_number("partial_fourier", partial_fourier, 0.55, 1)
-        self.readout_oversampling, self.partial_fourier = readout_oversampling, partial_fourier
+    matrix: tuple[int, int] | None = None
+    readout_oversampling: float = 1
+    partial_fourier: float = 1
 
     def shrunk(self, shape: Sequence[int]) -> tuple[int, ...]:
         """The size that an image (readout, phase encoding) has within the matrix."""

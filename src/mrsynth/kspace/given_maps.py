@@ -9,7 +9,7 @@ import torch
 from scipy import ndimage
 from torch import Tensor
 
-from ..errors import MrsynthError
+from ..common.errors import MrsynthError
 from .coils import fitted
 from .encoding import Encoding
 from .fourier import centred, rss

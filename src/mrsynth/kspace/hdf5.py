@@ -11,15 +11,15 @@ import nibabel as nib
 import numpy as np
 from torch import Tensor
 
-from ..physics import GYROMAGNETIC_RATIO
+from ..imaging.physics import GYROMAGNETIC_RATIO
+from ..io.axes import FLIP_LPS
 from .acquisition import Acquisition
 from .fourier import centred
 from .hdf5_output import new_hdf5
 from .ismrmrd_file import flag_bits, ismrmrd_package
 
-RAS_TO_LPS = np.diag([-1.0, -1, 1, 1])
 NOISE_SAMPLES = 8192
-"""Of each coil in a noise scan, at least. They give its correlations to about 0.01."""
+"""A noise scan has at least so many samples of each coil, which give the correlations to about 0.01."""
 DWELL_TIME = 5.0
 """In microseconds, and nominal. Prewhitening needs it to be the same in the noise scan as in the image."""
 
@@ -107,7 +107,7 @@ def _block(kspace: Tensor, start: int) -> np.ndarray:
 def _place_lines(head: np.ndarray, acquisition: Acquisition, index: int) -> None:
     ismrmrd = ismrmrd_package()
     slices, readout, lines = acquisition.encoding.shape
-    affine = RAS_TO_LPS @ acquisition.encoding.affine
+    affine = FLIP_LPS @ acquisition.encoding.affine
     head["idx"]["kspace_encode_step_1"], head["idx"]["slice"] = np.arange(len(head)), index
     head["position"] = nib.affines.apply_affine(affine, [index, readout // 2, lines // 2])
     head["slice_dir"], head["read_dir"], head["phase_dir"] = (affine[:3, :3] / acquisition.encoding.spacing).T

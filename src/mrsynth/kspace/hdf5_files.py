@@ -8,7 +8,7 @@ import h5py
 import numpy as np
 from torch import Tensor
 
-from ..formats.parameters import GRADIENT_ECHO, ScanParameters
+from ..io.parameters import GRADIENT_ECHO, ScanParameters
 from .raw_file import Description, RawFile, as_complex, reading
 
 SKM_TEA_PIXEL = (0.3125, 0.8)

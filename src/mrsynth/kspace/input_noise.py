@@ -8,7 +8,7 @@ import numpy as np
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..physics import NOISE_FLOOR, TISSUE, fine_detail
+from ..imaging.physics import NOISE_FLOOR, TISSUE, fine_detail
 
 BLOCK = 6
 """Pixels along each side of the squares in which noise is measured."""

@@ -11,7 +11,7 @@ import h5py
 import numpy as np
 from torch import Tensor
 
-from ..errors import MrsynthError
+from ..common.errors import MrsynthError
 from .raw_file import Description, RawFile, as_complex, partitions_to_slices, reading
 
 

@@ -3,42 +3,36 @@
 import math
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, Literal, get_args
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ..errors import MrsynthError, require_choice, require_number
+from ..common.errors import MrsynthError
 from .fourier import centred
 
-LINE_MASKS, PLANE_MASKS = ("random", "equispaced"), ("random-2d", "poisson")
-MASKS = LINE_MASKS + PLANE_MASKS
+Mask = Literal["random", "equispaced", "random-2d", "poisson"]
+MASKS = get_args(Mask)
+LINE_MASKS, PLANE_MASKS = MASKS[:2], MASKS[2:]
 
 
 class Undersampling:
     """Masks and accelerations to draw from. As in fastMRI, each acceleration has its own centre fraction."""
 
-    def __init__(
-        self,
-        masks: str | Sequence[str],
-        accelerations: float | Sequence[float],
-        centre_fractions: float | Sequence[float] | None,
-    ) -> None:
-        self.masks, self.accelerations, fractions = map(_listed, (masks, accelerations, centre_fractions))
-        if not self.masks or not self.accelerations:
-            raise MrsynthError("Give at least one mask and one acceleration.")
-        self.fractions = fractions * len(self.accelerations) if len(fractions) == 1 else fractions
+    def __init__(self, masks: Sequence[str], accelerations: Sequence[float], fractions: Sequence[float | None]) -> None:
+        self.masks, self.accelerations = masks, accelerations
+        self.fractions = list(fractions) * len(accelerations) if len(fractions) == 1 else fractions
         if len(self.fractions) != len(self.accelerations):
             raise MrsynthError("Give one of centre_fractions for each acceleration, or one for all.")
-        for kind in self.masks:
-            require_choice("masks", kind, MASKS)
         self.has_planes = any(kind in PLANE_MASKS for kind in self.masks)
         axes = 1 if any(kind in LINE_MASKS for kind in self.masks) else 2
         for acceleration, fraction in zip(self.accelerations, self.fractions, strict=True):
-            require_number("accelerations", acceleration, 1, 64)
-            if fraction is not None:  # the centre counts towards the acceleration
-                require_number(f"centre_fractions at R = {acceleration:g}", fraction, 0, acceleration ** (-1 / axes))
+            if fraction is not None and fraction > acceleration ** (-1 / axes):
+                raise MrsynthError(
+                    f"centre_fractions at R = {acceleration:g} should be at most {acceleration ** (-1 / axes):g}, "
+                    "since the centre counts towards the acceleration."
+                )
 
     def choose(self, generator: torch.Generator) -> tuple[str, float, float | None]:
         """A mask, an acceleration and its centre fraction."""
@@ -55,10 +49,6 @@ class Undersampling:
             "centre_lines": centre_lines(kspace.shape[-1], acceleration, fraction),
             "acceleration": acceleration,
         }
-
-
-def _listed(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, list | tuple) else [value]
 
 
 def centre_lines(lines: int, acceleration: float, fraction: float | None = None) -> int:

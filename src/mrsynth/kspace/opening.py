@@ -7,8 +7,8 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from ..errors import MrsynthError
-from ..files import walk
+from ..common.errors import MrsynthError
+from ..io.files import walk
 from .array_files import ArrayFile
 from .hdf5_files import FastMriFile, SkmTeaFile
 from .ismrmrd_file import IsmrmrdFile, ismrmrd_group

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..physics import fine_detail
+from ..imaging.physics import fine_detail
 
 BANDS = 16
 """From zero to the highest frequency."""

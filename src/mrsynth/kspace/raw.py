@@ -10,8 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..errors import MrsynthError
-from ..formats.parameters import ScanParameters
+from ..common.errors import MrsynthError
+from ..io.parameters import ScanParameters
 from .fourier import centred, ifft2c, rss
 from .opening import open_raw
 from .raw_file import RawFile, is_kspace

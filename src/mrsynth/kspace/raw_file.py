@@ -11,8 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..errors import MrsynthError
-from ..formats.parameters import ScanParameters, sequence_in
+from ..common.errors import MrsynthError
+from ..io.parameters import ScanParameters, sequence_in
 from .fourier import centred, cropped_readout
 
 

@@ -1,8 +1,7 @@
-"""The settings of a simulated scanner, and the coils and noise that they give each sample."""
+"""The coils and the noise that a simulated scanner gives each sample."""
 
 import copy
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,9 +9,8 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from ..errors import MrsynthError, require_choice, require_number
-from ..seeds import derive_seed
-from .array_files import MAX_COILS
+from ..common.errors import MrsynthError
+from ..common.seeds import derive_seed
 from .coils import Coils, LoopArray
 from .covariance import read_covariance, simulated_covariance
 from .encoding import Encoding
@@ -21,6 +19,7 @@ from .given_maps import GivenCoils, MapsFile
 from .input_noise import InputNoise
 from .noise import CoilNoise
 from .opening import raw_files
+from .settings import ScannerSettings
 
 USUAL_COILS = 8
 USUAL_SNR = 40.0
@@ -50,40 +49,21 @@ class Setup:
 
 
 class Receiver:
-    """The coils and their noise. `snr` is the mean signal of tissue over the noise's standard deviation.
+    """The coils and their noise. From a folder of maps, each sample draws one file."""
 
-    Maps are simulated for `coils` loops, read from `maps`, or estimated from the k-space in `maps_from`. Either may be
-    a folder, from which each sample draws a file. `coils` and `snr` may be ranges to draw from.
-
-    With `input_noise` "counted", the input's own noise is part of the result's. With "ignored" it passes for signal.
-    `noise_covariance` is "simulated", "white" or a file.
-    """
-
-    def __init__(
-        self,
-        coils: int | Sequence[int] | None,
-        maps: str | None,
-        maps_from: str | None,
-        snr: float | str | Sequence[float] | None,
-        phase_encode: str | None,
-        input_noise: str = "ignored",
-        noise_covariance: str = "white",
-        frame: Frame | None = None,
-    ) -> None:
-        if maps is not None and maps_from is not None:
-            raise MrsynthError("Give either maps or maps_from, but not both.")
-        require_choice("input_noise", input_noise, ("counted", "ignored"))
-        self.snr, self.phase_encode, self.frame = _checked_snr(snr), phase_encode, frame or Frame()
-        self.counts_input_noise = input_noise == "counted" and self.snr != (math.inf, math.inf)
-        self.counts = None if coils is None else _range("coils", coils, 1, MAX_COILS, whole=True)
+    def __init__(self, settings: ScannerSettings) -> None:
+        maps, maps_from, noise_covariance = settings.maps, settings.maps_from, settings.noise_covariance
+        self.snr, self.phase_encode, self.counts = settings.snr, settings.phase_encode, settings.coils
+        self.frame = Frame(settings.target_matrix, settings.readout_oversampling, settings.partial_fourier)
+        self.counts_input_noise = settings.input_noise == "counted" and self.snr != (math.inf, math.inf)
         self.inputs: list[Path] = []
         self.covariance_kind = noise_covariance
         self.covariance: Tensor | None = None
         if noise_covariance not in ("simulated", "white"):
-            self._read_covariance(Path(str(noise_covariance)))
+            self._read_covariance(Path(noise_covariance))
         path = maps_from if maps is None else maps
         self.kind = "simulated" if path is None else "ESPIRiT" if maps is None else "given"
-        self.files = [] if path is None else self._open_maps(Path(str(path)), estimate=maps is None)
+        self.files = [] if path is None else self._open_maps(path, estimate=maps is None)
 
     def by_default(self, coils: int) -> "Receiver":
         """With this many coils, unless the settings give a number."""
@@ -168,22 +148,6 @@ class Receiver:
             file.check()
         files[0].slice(files[0].slices // 2)  # so that a missing SigPy or centre stops the run at once
         return files
-
-
-def _checked_snr(snr: Any) -> tuple[float, float] | None:
-    """Configs spell infinity as "inf"."""
-    if snr is None:
-        return None
-    return (math.inf, math.inf) if snr in ("inf", math.inf) else _range("snr", snr, 0.01, 1e9)
-
-
-def _range(name: str, value: Any, least: float, most: float, *, whole: bool = False) -> tuple[Any, Any]:
-    ends = tuple(value) if isinstance(value, list | tuple) else (value, value)
-    for end in ends:
-        require_number(name, end, least, most, whole=whole)
-    if len(ends) != 2 or ends[0] > ends[1]:
-        raise MrsynthError(f"{name} must be one number, or a lowest and a highest, not {value!r}.")
-    return ends[0], ends[1]
 
 
 def _named(counts: tuple[float, float]) -> str:

@@ -1,1 +1,1 @@
-"""What training needs in both bundles: a schedule, an engine, a store of scans and the run's folder."""
+"""What training needs in both bundles: the Ignite engine, the cache, optimisers and several processes."""

@@ -1,12 +1,11 @@
 """Prepared scans on disk, named by a hash of all that they were made from, so that no entry is ever stale."""
 
 import hashlib
+import inspect
 import json
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import cache
-from importlib.resources import files
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +13,10 @@ import numpy as np
 from isal.isal_zlib import crc32
 from torch import Tensor
 
-from .. import distributed
-from ..errors import MrsynthError
-from ..files import replacing
-from ..shipped import BUNDLES
+from ..common.errors import MrsynthError
+from ..io.files import replacing
+from ..runs.carried_code import LIBRARY, files_below
+from . import distributed
 from .store import prepare_each
 
 OWN_FOLDER = ".mrsynth-cache"
@@ -25,12 +24,10 @@ OWN_FOLDER = ".mrsynth-cache"
 Notes = dict[str, Any]
 
 
-def cache_folder(cache_dir: str | None, run: str) -> Path:
+def cache_folder(cache_dir: Path | None, run: Path) -> Path:
     if cache_dir is None:
-        return Path(str(run), OWN_FOLDER)
-    if not isinstance(cache_dir, str | PathLike) or not cache_dir:
-        raise MrsynthError(f"cache_dir must be a folder's path, as in ./prepared, not {cache_dir!r}.")
-    folder = Path(cache_dir).expanduser()
+        return run / OWN_FOLDER
+    folder = cache_dir.expanduser()
     if OWN_FOLDER in folder.parts or folder.is_file():
         raise MrsynthError(f"{folder} is a file, or a run's own cache. Give another folder as cache_dir.")
     return folder
@@ -49,9 +46,11 @@ class Cache:
         prepare: Callable[[Item], tuple[Tensor, Notes]],
         folder: Path,
     ) -> None:
+        code = _hash_of_code(Path(inspect.getfile(prepare)))
+
         def entry(item: Item) -> tuple[Path, Notes]:
             description = describe(item)
-            path = folder / f"{hashlib.sha256(repr((_code(), description)).encode()).hexdigest()}.npy"
+            path = folder / f"{hashlib.sha256(repr((code, description)).encode()).hexdigest()}.npy"
             with suppress(OSError, ValueError, EOFError, KeyError):  # absent, or damaged
                 kept = json.loads(path.with_suffix(".json").read_bytes())
                 if crc32(np.load(path).data) == kept["checksum"]:
@@ -90,8 +89,7 @@ def _keep(array: np.ndarray, notes: Notes, path: Path) -> None:
 
 
 @cache
-def _code() -> str:
-    """Another release, or an edit, may prepare scans in another way."""
-    own, *bundles = (Path(str(files(package))) for package in ("mrsynth", *BUNDLES.values()))
-    paths = [own / "brain/weights.pt", *(path for root in (own, *bundles) for path in sorted(root.rglob("*.py")))]
-    return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()
+def _hash_of_code(module: Path) -> str:
+    """Of this library, and of the bundle that the module is part of. Another release may prepare scans otherwise."""
+    folders = [LIBRARY, *(folder for folder in module.parents if folder.name == "scripts")]
+    return hashlib.sha256(b"".join(code for folder in folders for code in files_below(folder).values())).hexdigest()

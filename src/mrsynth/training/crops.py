@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..hardware import sent
+from ..nn.devices import to_device
 from .cache import Cache
 
 OUTSIDE = -(2**48)
@@ -45,7 +45,7 @@ class Crops:
         if self.resident is None:
             return torch.from_numpy(np.stack([self._copied(window, size) for window in windows]))
         by_axis = zip(*(self._offsets(window, size) for window in windows), strict=True)
-        places, *later = (sent(torch.from_numpy(np.stack(offsets)), self.device) for offsets in by_axis)
+        places, *later = (to_device(torch.from_numpy(np.stack(offsets)), self.device) for offsets in by_axis)
         for offsets in later:
             places = places[..., None] + offsets.view(len(windows), *[1] * (places.ndim - 1), -1)
         return self.resident[places.clamp(min=0)].masked_fill_(places < 0, 0)

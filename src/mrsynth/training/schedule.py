@@ -2,10 +2,6 @@
 
 import time
 
-import torch
-
-from ..errors import require_number
-
 
 def rate_factor(progress: float) -> float:
     """A short warm-up, a plateau, then a straight line to zero."""
@@ -13,21 +9,13 @@ def rate_factor(progress: float) -> float:
 
 
 class Schedule:
-    """With `minutes`, the clock runs from `begin`, so that reading the scans counts too."""
+    """With `minutes`, the clock runs from the schedule's creation, so that reading the scans counts too."""
 
     def __init__(self, minutes: float | None) -> None:
-        if minutes is not None:
-            require_number("minutes", minutes, 0.001)
-        self.minutes = minutes
+        self.minutes, self.began = minutes, self.now()
 
     def now(self) -> float:
         return time.monotonic()
-
-    def begin(self, seed: int) -> None:
-        """Start the clock, and seed the first weights of the networks that are built next."""
-        require_number("seed", seed, 0, 2**63, whole=True)
-        torch.manual_seed(seed)
-        self.began = self.now()
 
     def start(self, steps: int, done: float) -> None:
         """Start training at the fraction `done`. However long reading took, half of the time is left to train."""

@@ -3,15 +3,13 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Protocol
 
 import torch
 from torch import Tensor, nn
 
-from ..errors import require_number
-from ..records import TrainingRecord
-from ..weights import load_weights
+from ..runs.records import TrainingRecord
+from ..runs.saved import SavedModel
 from .muon import Muon
 
 Batch = dict[str, Tensor]
@@ -44,10 +42,12 @@ class Method(nn.Module):
         """DistributedDataParallel shares the gradients of only what passes through here."""
         return stage.losses(batch)
 
-    def start_from(self, origin: Path) -> None:
+    def start_from(self, origin: SavedModel) -> None:
         """Take over a finished run's weights."""
         for name, network in self.products().items():
-            load_weights(network, origin, next(network.parameters()).device, name).train()
+            network.load_state_dict(
+                origin.load("network_def" if name == "model" else f"{name}_def", "cpu", name).state_dict()
+            )
 
     def restore(self, state: Mapping[str, Tensor]) -> None:
         """Take over a checkpoint's weights."""
@@ -78,7 +78,6 @@ class Batches(Protocol):
 
 def optimizers(trunk: nn.Module, parameters: Iterable[nn.Parameter], rate: float) -> list[torch.optim.Optimizer]:
     """Muon for the convolutions of `trunk`, and AdamW for the other `parameters`."""
-    require_number("learning_rate", rate, 1e-9)
     kernels = dict.fromkeys(weight for weight in trunk.parameters() if weight.ndim == 4)
     others = [weight for weight in parameters if weight not in kernels]
     return [Muon(kernels, rate, weight_decay=0.05), torch.optim.AdamW(others, rate, (0.9, 0.99), weight_decay=0.05)]

@@ -13,9 +13,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..errors import MrsynthError
-from ..hardware import release_memory
-from ..progress import progress_bar
+from ..common.errors import MrsynthError
+from ..common.progress import progress_bar
+from ..nn.batching import release_memory
 
 
 def prepare_each[Item, Prepared](items: Sequence[Item], prepare: Callable[[Item], Prepared]) -> Iterator[Prepared]:

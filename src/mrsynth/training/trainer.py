@@ -1,12 +1,13 @@
 """The Ignite engine that trains either bundle."""
 
+import json
 import math
 import signal
 import sys
-from collections.abc import Generator, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import asdict
-from pathlib import Path
+from functools import partial
 from typing import Any
 
 import torch
@@ -15,16 +16,17 @@ from monai.engines import Trainer
 from torch import Tensor
 from torch.nn.parallel import DistributedDataParallel
 
-from .. import distributed
-from ..errors import MrsynthError, require_number
-from ..hardware import autocast, is_reduced, sent, without_tf32
-from ..progress import log, progress_bar
-from ..records import TrainingRecord
-from ..seeds import derive_seed
-from ..weights import model_id
+from ..common.errors import MrsynthError
+from ..common.progress import log, progress_bar
+from ..common.seeds import derive_seed
+from ..nn.devices import autocast, is_reduced, to_device, without_tf32
+from ..runs.migration import FORMAT_VERSION, migrated_settings
+from ..runs.records import TrainingRecord
+from . import distributed
 from .board import Board
-from .feed import feed
 from .interrupts import deferred_interrupts, handling
+from .loader import step_loader
+from .plan import Plan
 from .run import Run
 from .schedule import Schedule, rate_factor
 from .stage import Batch, Batches, Method
@@ -48,44 +50,42 @@ class StagedTrainer(Trainer):
         method: Method,
         dataset: Batches,
         validation: Batches,
-        run: Run,
+        plan: Plan[Any],
         schedule: Schedule,
-        device: torch.device,
         max_epochs: int,
-        epoch_length: int,
-        seed: int,
-        precision: str = "auto",
-        train_handlers: Sequence[Any] | None = None,
-        pretrained: str | None = None,
+        train_handlers: Sequence[Any] = (),
     ) -> None:
-        require_number("epochs", max_epochs, 1, whole=True)
-        require_number("epoch_steps", epoch_length, 2, whole=True)
+        settings, run = plan.settings, Run(plan)
         self.method, self.stages = method, method.stages()
-        self.dataset, self.validation, self.output, self.schedule, self.seed = dataset, validation, run, schedule, seed
-        self.steps, self.step, self.stage, self.progress = max_epochs * epoch_length, 0, 0, 0.0
-        self.origin, self.is_writer = pretrained and Path(str(pretrained)), distributed.rank() == 0
+        self.dataset, self.validation, self.output, self.schedule, self.seed = (
+            dataset,
+            validation,
+            run,
+            schedule,
+            settings.seed,
+        )
+        self.steps, self.step, self.stage, self.progress = max_epochs * settings.epoch_steps, 0, 0, 0.0
+        self.origin, self.is_writer = plan.origin, distributed.rank() == 0
         self.board = Board(run.folder / "logs")
         self.history: list[dict[str, Tensor]] = []
-        self.batches = self._batches()
-        super().__init__(device, sys.maxsize, self.batches, epoch_length, decollate=False)
-        self.precision = "bfloat16" if is_reduced(self.state.device, precision) else "float32"
+        super().__init__(settings.device, sys.maxsize, [], settings.epoch_steps, decollate=False)
+        self.precision = "bfloat16" if is_reduced(self.state.device, settings.precision) else "float32"
         self.logger.disabled = True  # Ignite would print each error a second time.
         self.add_event_handler(Events.EPOCH_COMPLETED, self._close_epoch)
-        self._register_handlers(train_handlers or [])
+        self._register_handlers(train_handlers)
 
     def run(self) -> None:  # type: ignore[override]
-        with self.output.locked():
+        with self.output.claimed():
             try:
                 # SIGTERM acts as Ctrl-C, so that the cache is cleared.
                 with handling(signal.default_int_handler, signal.SIGTERM), without_tf32(self.state.device):
                     self._train()
             finally:
-                self.batches.close()
                 self.output.drop_cache()
 
     def _train(self) -> None:
         checkpoint = self.output.checkpoint()
-        self.settings = checkpoint.get("settings", {}) if checkpoint else self.output.settings()
+        self.settings = migrated_settings(checkpoint) if checkpoint else self.output.lasting_settings()
         self._check_settings()
         if self.origin:
             self.method.start_from(self.origin)
@@ -98,12 +98,12 @@ class StagedTrainer(Trainer):
         if checkpoint:
             self._restore(checkpoint)
         self._share()
+        self.data_loader = step_loader(self.dataset, partial(self._seed, "batch"), self.step, self.state.device)
         self.schedule.start(self.steps, self.progress)
         with progress_bar() as self.bar, deferred_interrupts() as self.interrupts, closing(self.board):
             self.bar.add_task("Training", total=1)
             super().run()
             self._check_finite()
-            self.batches.close()
             distributed.wait_for_all()  # to be done with the cache
             if self.is_writer:
                 self._finish()
@@ -117,9 +117,9 @@ class StagedTrainer(Trainer):
     def _finish(self) -> None:
         summary = {"steps": self.step, "subjects": len(self.dataset), **self.state.metrics}
         if self.origin:
-            summary["fine_tuned_from"] = model_id(self.origin)
+            summary["fine_tuned_from"] = self.origin.id
             summary |= self._against_origin()
-            self.record = self.record.joined(TrainingRecord.read(self.origin))
+            self.record = self.record.joined(self.origin.record)
         self.output.finish(self.method.products(), self.dataset.facts(), summary, self.record)
 
     @torch.no_grad()
@@ -153,11 +153,8 @@ class StagedTrainer(Trainer):
     def _seed(self, use: str, step: int) -> int:
         return derive_seed(self.seed, use, step, *filter(None, [distributed.rank()]))
 
-    def _batches(self) -> Generator[Batch, None, None]:
-        yield from feed(lambda step: self.dataset.draw(self._seed("batch", step)), self.step, self.state.device)
-
     def _on_device(self, batch: Batch) -> Batch:
-        return {key: sent(value, self.state.device) if value.is_cpu else value for key, value in batch.items()}
+        return {key: to_device(value, self.state.device) for key, value in batch.items()}
 
     def _losses(self, method: torch.nn.Module, batch: Batch, seed: int) -> dict[str, Tensor]:
         torch.manual_seed(seed)
@@ -243,13 +240,14 @@ class StagedTrainer(Trainer):
             "facts": self.dataset.facts(),
             "record": asdict(self.record),
             "settings": self.settings,
+            "format_version": FORMAT_VERSION,
         }
 
     def _check_settings(self) -> None:
         """A resumed training must have the settings of the first. Checkpoints of formats 1 to 3 do not hold them."""
-        now = self.output.settings()
+        now = self.output.lasting_settings()
         for key, first in self.settings.items():
-            if now.get(key) != first:
+            if json.loads(now.get(key, first)) != json.loads(first):
                 setting = f"{key} set to {first}" if len(first) < 40 else f"another {key}"
                 setting = "another model to start --from" if key == "pretrained" else setting
                 raise MrsynthError(f"{self.output.folder} was started with {setting}. Resume with the first command.")

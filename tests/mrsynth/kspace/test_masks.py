@@ -3,9 +3,9 @@ import torch
 from fastmri.data.subsample import RandomMaskFunc
 
 from mrsynth import MrsynthError
+from mrsynth.common.seeds import random_stream
 from mrsynth.kspace.fourier import centred
 from mrsynth.kspace.masks import LINE_MASKS, PLANE_MASKS, centre_lines, sampling_mask
-from mrsynth.seeds import random_stream
 
 
 @pytest.mark.parametrize("kind", LINE_MASKS)

@@ -13,10 +13,10 @@ from helpers import QUICK, save, save_dicom, snapshot, voxels
 
 import mrsynth
 from mrsynth import MrsynthError
+from mrsynth.io.volumes import content_of
 from mrsynth.training import cache
 from mrsynth.training.cache import Cache
 from mrsynth.training.run import Run
-from mrsynth.volumes import content_of
 
 
 def weights(run):
@@ -98,7 +98,7 @@ def test_a_damaged_entry_is_made_again(tmp_path, suffix, damage):
 
 def test_other_code_makes_its_own_entries(tmp_path, monkeypatch):
     filled([7], tmp_path, made := [])
-    monkeypatch.setattr(cache, "_code", lambda: "a later release")
+    monkeypatch.setattr(cache, "_hash_of_code", lambda _: "a later release")
     filled([7], tmp_path, made)
     assert made == [7, 7]
 
@@ -163,4 +163,4 @@ def test_sigterm_while_reading_leaves_no_scan_and_nothing_else_is_removed(kind, 
 @pytest.mark.parametrize("cache_dir", ["", False, 2024.1, "run/.mrsynth-cache", __file__])
 def test_what_cannot_be_a_cache_is_refused(cache_dir):
     with pytest.raises(MrsynthError, match="cache_dir"):
-        cache.cache_folder(cache_dir, "run")
+        mrsynth.train("contrast", "data", "run", cache_dir=cache_dir)

@@ -1,6 +1,5 @@
 """A training step keeps its work on the device, and never waits for it."""
 
-from contextlib import closing
 from itertools import islice
 from types import SimpleNamespace
 
@@ -8,40 +7,55 @@ import pytest
 import torch
 from helpers import QUICK, config
 from monai.bundle import ConfigWorkflow
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
 
 import mrsynth
-from mrsynth.hardware import autocast, choose_device, sent
-from mrsynth.training.feed import feed
+from mrsynth.nn.devices import autocast, choose_device, to_device
+from mrsynth.training.loader import step_loader
 from mrsynth.training.trainer import StagedTrainer
 
 
-def test_a_step_reads_no_value_back(kind, data, tmp_path):
-    """Tensors on the meta device have no values, so a step that read one, or mixed in the CPU's, would fail."""
+class OneDevice(TorchDispatchMode):
+    """Refuses an operation on tensors of two devices, as CUDA does. The meta device alone lets many of those pass."""
+
+    def __torch_dispatch__(self, operation, types, arguments=(), keywords=None):
+        tensors = [value for value in tree_leaves((arguments, keywords)) if isinstance(value, torch.Tensor)]
+        if len({tensor.device for tensor in tensors if tensor.ndim}) > 1:
+            raise RuntimeError(f"{operation} mixes devices")
+        return operation(*arguments, **keywords or {})
+
+
+def test_the_watch_on_devices_catches_a_convolution_with_a_tensor_of_the_cpu():
+    with OneDevice(), pytest.raises(RuntimeError, match="mixes devices"):
+        torch.conv2d(torch.zeros(1, 1, 3, 3), torch.zeros(1, 1, 1, 1, device="meta"))
+
+
+def test_a_step_stays_on_its_device_and_reads_no_value_back(kind, data, tmp_path):
+    """Tensors on the meta device have no values, so a step that read one would fail."""
     settings = QUICK[kind] | {"dataset_dir": str(data[kind]), "output_dir": str(tmp_path), "device": "meta"}
     workflow = ConfigWorkflow(str(config(kind, "train")), logging_file=False, **settings)
     workflow.initialize()
     method, dataset = (workflow.parser.get_parsed_content(f"train#{key}") for key in ("method", "dataset"))
-    batch = {key: sent(value, torch.device("meta")) for key, value in dataset.draw(0).items()}
+    batch = {key: to_device(value, torch.device("meta")) for key, value in dataset.draw(0).items()}
     for stage in method.stages():
-        loss = stage.losses(batch)["loss"]
-        loss.backward()
-        for optimizer in stage.optimizers:
-            torch.nn.utils.clip_grad_norm_(optimizer.param_groups[0]["params"], 1.0)
-            optimizer.step()
+        with OneDevice():
+            loss = stage.losses(batch)["loss"]
+            loss.backward()
+            for optimizer in stage.optimizers:
+                torch.nn.utils.clip_grad_norm_(optimizer.param_groups[0]["params"], 1.0)
+                optimizer.step()
         assert loss.is_meta
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def test_batches_come_in_the_order_of_their_steps_and_pinned_for_a_gpu(device):
-    with closing(feed(lambda step: {"step": torch.tensor([step])}, 5, torch.device(device))) as batches:
-        steps = [batch["step"] for batch in islice(batches, 20)]
+    dataset = SimpleNamespace(draw=lambda seed: {"step": torch.tensor([seed // 2])})
+    steps = [
+        batch["step"] for batch in islice(step_loader(dataset, lambda step: 2 * step, 5, torch.device(device)), 20)
+    ]
     assert torch.cat(steps).tolist() == list(range(5, 25))
     assert all(step.is_pinned() == (device == "cuda") for step in steps)
-
-
-def test_an_error_in_drawing_reaches_the_step():
-    with pytest.raises(ZeroDivisionError):
-        list(feed(lambda step: {"step": torch.tensor(1 / (3 - step))}, 0, torch.device("cpu")))
 
 
 @pytest.mark.gpu

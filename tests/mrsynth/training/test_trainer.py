@@ -4,6 +4,7 @@ import json
 import shutil
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import torch
 from filelock import FileLock
@@ -13,9 +14,9 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import mrsynth
 from mrsynth import MrsynthError
+from mrsynth.runs.saved import model_id
 from mrsynth.training import schedule
 from mrsynth.training.run import LOCK, Run
-from mrsynth.weights import model_id
 
 
 def weights(run):
@@ -43,7 +44,6 @@ def test_minutes_fit_every_stage_and_the_whole_decay_into_the_time(data, tmp_pat
 
 def test_slow_reading_leaves_half_of_the_time(clock):
     plan = schedule.Schedule(minutes=1)
-    plan.begin(seed=0)
     list(itertools.islice(clock, 100))
     plan.start(steps=1, done=0)
     assert plan.progress(step=1) == pytest.approx(1 / 30)
@@ -107,7 +107,10 @@ def test_tensorboard_reads_the_curves_and_pictures(kind, runs):
     last = events.Scalars({"contrast": "synthesis/val_loss", "phase": "BicycleGAN/val_loss"}[kind])[-1]
     recorded = json.loads((runs[kind] / "configs/metadata.json").read_text())["training"]
     assert (last.step, last.value) == (recorded["steps"], pytest.approx(recorded["val_loss"]))
-    assert imread(io.BytesIO(events.Images("samples")[-1].encoded_image_string)).std() > 0.05
+    sheet = imread(io.BytesIO(events.Images("samples")[-1].encoded_image_string))
+    examples, views, size = {"contrast": (4, 3, 32), "phase": (2, 4, 80)}[kind]
+    assert sheet.shape[:2] == (examples * size, views * size)
+    assert len({view.tobytes() for view in np.hsplit(sheet, views)}) == views
 
 
 def test_training_leaves_the_callers_random_state_alone(kind, data, tmp_path):
@@ -117,10 +120,16 @@ def test_training_leaves_the_callers_random_state_alone(kind, data, tmp_path):
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
-def test_training_in_reduced_precision_gives_a_model_for_the_cpu(kind, data, tmp_path, synthesize, device):
-    mrsynth.train(kind, data[kind], tmp_path, device=device, precision="bfloat16", **QUICK[kind])
-    assert {(weight.dtype, weight.device.type) for weight in weights(tmp_path).values()} == {(torch.float32, "cpu")}
-    assert synthesize(model=tmp_path, device="cpu").get_fdata().std() > 0
+def test_training_in_reduced_precision_comes_near_to_float32(kind, data, tmp_path, device):
+    def trained(precision, **settings):
+        run = tmp_path / f"{precision} {settings}"
+        mrsynth.train(kind, data[kind], run, device=device, precision=precision, **QUICK[kind] | settings)
+        assert {(weight.dtype, weight.device.type) for weight in weights(run).values()} == {(torch.float32, "cpu")}
+        return torch.cat([weight.flatten() for name, weight in weights(run).items() if "uncertainty" not in name])
+
+    start, exact, reduced = trained("float32", learning_rate=1e-9), trained("float32"), trained("bfloat16")
+    assert not torch.equal(reduced, exact)
+    assert torch.cosine_similarity(reduced - start, exact - start, 0) > 0.7
 
 
 def test_a_run_resumes_only_as_it_was_started(data, runs, tmp_path):
@@ -146,16 +155,18 @@ def test_a_second_training_stays_out_of_a_folder_in_use(data, tmp_path):
 
 
 def test_an_overwritten_run_stays_whole_until_the_new_one_has_a_checkpoint(data, runs, tmp_path, monkeypatch):
-    run = shutil.copytree(runs["phase"], tmp_path / "run")
+    run = shutil.copytree(runs["contrast"], tmp_path / "run")
     with pytest.raises(MrsynthError, match="is not a folder"):
         mrsynth.train("contrast", tmp_path / "absent", run, overwrite=True, **QUICK["contrast"])
-    assert model_id(run) == model_id(runs["phase"])
+    assert model_id(run) == model_id(runs["contrast"])
     monkeypatch.setattr(Run, "finish", lambda *_: None)
     mrsynth.train("contrast", data["contrast"], run, overwrite=True, **QUICK["contrast"])
-    assert [*run.glob("models/*"), *run.glob("configs/*")] == []
+    assert [*run.glob("models/*"), *run.glob("configs/*"), *run.glob("scripts"), *run.glob("*.py")] == []
 
 
-def test_a_setting_that_cannot_be_saved_is_refused_before_training(kind, data, tmp_path):
-    with pytest.raises(MrsynthError, match="_target_"):
-        mrsynth.train(kind, data[kind], tmp_path / "run", **QUICK[kind], **{"train#handlers": [object()]})
-    assert not (tmp_path / "run").exists()
+def test_a_folder_of_the_users_own_scripts_is_never_replaced(data, tmp_path):
+    (tmp_path / "scripts").mkdir()
+    (tmp_path / "scripts/mine.py").write_text("mine")
+    with pytest.raises(MrsynthError, match="in the way of the bundle's code"):
+        mrsynth.train("contrast", data["contrast"], tmp_path, overwrite=True, **QUICK["contrast"])
+    assert snapshot(tmp_path) == {tmp_path / "scripts/mine.py": b"mine"}

@@ -1,0 +1,1 @@
+"""Scoring synthetic contrasts against acquired ones."""

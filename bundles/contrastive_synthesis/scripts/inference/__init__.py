@@ -1,0 +1,1 @@
+"""From a subject's scans to its missing contrasts."""

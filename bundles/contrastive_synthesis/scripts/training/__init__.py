@@ -1,0 +1,1 @@
+"""Patches, augmentation, losses and the paper's two stages."""

@@ -1,0 +1,1 @@
+"""Synthetic phase and k-space against measured ones."""

@@ -1,0 +1,1 @@
+"""Slices of measured phase, and BicycleGAN's two cycles."""

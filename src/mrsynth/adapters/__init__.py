@@ -1,0 +1,1 @@
+"""What MONAI's bundle commands and MONAI Label ask of a bundle."""

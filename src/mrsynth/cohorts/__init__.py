@@ -1,0 +1,1 @@
+"""From a folder or a datalist to subjects, their splits, and their checked and aligned scans."""

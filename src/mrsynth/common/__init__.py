@@ -1,0 +1,1 @@
+"""What every folder uses: errors, typed settings, progress and seeds."""

@@ -1,0 +1,1 @@
+"""Metrics, statistics, and the pages and tables that report them."""

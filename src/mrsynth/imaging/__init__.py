@@ -1,0 +1,1 @@
+"""Geometry, intensity, registration, the brain finder and the physics of phase."""

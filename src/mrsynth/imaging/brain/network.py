@@ -1,0 +1,24 @@
+"""The brain finder's network."""
+
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from ...nn.unet import HalfResolutionUNet
+
+PIXEL = 2.0
+"""In mm."""
+CLASSES = ("outside", "t1", "t2", "flair", "other")
+"""Of a pixel: outside the brain, or brain that looks like one of these."""
+
+
+class BrainFinder(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.unet = HalfResolutionUNet(1, [16, 24, 32, 48, 48])
+        self.head = nn.Conv2d(16, len(CLASSES), 1)
+
+    def forward(self, slices: Tensor) -> Tensor:
+        """Map (batch, height, width), in any plane and in units of the tissue median, to logits of the classes."""
+        features, _ = self.unet(2 * slices[:, None].clamp(0, 6).sqrt() - 1, slices.new_zeros(len(slices), 0))
+        logits = F.interpolate(self.head(features), scale_factor=2.0, mode="bilinear")
+        return logits[:, :, : slices.shape[1], : slices.shape[2]]

@@ -1,0 +1,1 @@
+"""Jobs, and running them over a cohort."""

@@ -1,0 +1,1 @@
+"""What the networks share: the U-Net, devices and batch sizes."""

@@ -1,1 +1,0 @@
-"""Self-contained pages of pictures, and tables for spreadsheets."""

@@ -1,0 +1,19 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from skimage.metrics import structural_similarity
+
+from mrsynth.evaluation import metrics
+
+
+@given(st.integers(0, 1000), st.sampled_from([0, -1000]))
+def test_skipping_the_background_changes_no_ssim(seed, air):
+    random = np.random.default_rng(seed)
+    acquired, synthetic = np.full((2, 30, 24, 20), air, float)
+    for image in (acquired, synthetic):
+        part = image[tuple(slice(start, start + 5) for start in random.integers(0, 18, 3))]
+        part += random.random(part.shape)
+    mean, local = structural_similarity(acquired, synthetic, data_range=2, full=True)
+    assert metrics.ssim(acquired, synthetic, 2)[0] == pytest.approx(mean)
+    np.testing.assert_allclose(metrics.ssim(acquired, synthetic, 2)[1], local, atol=1e-5)
