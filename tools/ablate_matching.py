@@ -1,10 +1,12 @@
 """What feature matching is worth: none, single, double, and Eq. 5 as printed, in equal time and on several seeds."""
 
+from typing import get_args
+
 import numpy as np
 
 from contrast_study.study import Data, Minutes, Out, Sources, Study, run_command
 from contrast_study.tables import means_of, publish, with_interval
-from contrastive_synthesis.scripts.training.losses import MATCHINGS
+from contrastive_synthesis.scripts.settings import Matching
 from mrsynth.evaluation.statistics import mean_interval
 
 
@@ -13,7 +15,7 @@ def main(
 ) -> None:
     """Train and score each matching. A seed gives all of them the same first weights. Finished rows are skipped."""
     study, rows, psnrs = Study(data, out, sources, target, minutes), [], {}
-    for matching in MATCHINGS:
+    for matching in get_args(Matching):
         scores = [study.scores(study.ours(matching, seed)) for seed in range(seeds)]
         psnrs[matching] = np.array([means_of(one, "brain")["psnr"] for one in scores])
         gain = with_interval(*mean_interval(psnrs[matching] - psnrs["none"]))

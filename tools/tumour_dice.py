@@ -13,7 +13,7 @@ import mrsynth
 from contrast_study.segmenter import Segmenter, example, trained
 from contrast_study.study import Data, Minutes, Out, Sources, Study, run_command
 from contrast_study.tables import publish, with_interval
-from mrsynth.api.shipped import model_folder
+from contrastive_synthesis.scripts.bundle import BUNDLE
 from mrsynth.cohorts.splits import held_out
 from mrsynth.cohorts.subjects import find_subjects, in_split
 from mrsynth.evaluation.statistics import mean_interval
@@ -56,7 +56,7 @@ def main(
         return {"dice": found}
 
     runs = {"acquired": None} | {name: study.folder / "models" / run for name, run in study.methods().items()}
-    runs |= {Path(name).name: model_folder(name, "contrast") for name in model or []}
+    runs |= {Path(name).name: BUNDLE.folder_of(name) for name in model or []}
     scores = {
         name: np.array(kept_row(study.folder / "dice" / f"{name}.json", {"steps": steps}, partial(dices, run))["dice"])
         for name, run in runs.items()

@@ -110,14 +110,16 @@ def test_a_contrast_that_turns_up_later_leaves_the_review(head, tmp_path):
         mrsynth.synthesize_contrast(tmp_path / "data", out=tmp_path / "data/out", complete=True)
 
 
-def test_a_datalist_from_check_can_be_corrected_and_overrules_the_look(brain, tmp_path, caplog):
+def test_a_datalist_from_check_can_be_corrected_and_overrules_the_appearance(brain, tmp_path, caplog):
     write(tmp_path / "data/a", t1=brain["t1"], t2=brain["t2"])
     write(tmp_path / "data/b", t1=brain["t2"], seg=brain["seg"])
     listed = tmp_path / "list.csv"
     mrsynth.check(tmp_path / "data", datalist=listed)
     first, second = rows_of(listed)
-    assert (first["t2"], second["t1"], second["seg"]) == ("./data/a/t2.nii", "", "./data/b/seg.nii")
+    assert (first["t2"], second["t1"], second["seg"]) == ("./data/a/t2.nii", "?./data/b/t1.nii", "./data/b/seg.nii")
     assert "looks like t2" in second["problems"]
+    with pytest.raises(MrsynthError, match="still doubts its t1"):
+        mrsynth.synthesize_contrast(listed, "flair")
     with listed.open("w") as file:
         writer = csv.DictWriter(file, first)
         writer.writeheader()

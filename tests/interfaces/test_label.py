@@ -159,12 +159,15 @@ def test_the_server_has_no_copy_of_the_large_libraries(server):
 
 def test_the_manuals_requests_run_as_a_saved_script(server, oblique, tmp_path):
     stacked(tmp_path / "t1ce_and_flair.nii.gz", [oblique["t1ce"], oblique["flair"]])
-    shutil.copyfile(oblique["t1"], tmp_path / "t1.nii.gz")
+    for name in ("t1", "t1ce", "flair"):
+        shutil.copyfile(oblique[name], tmp_path / f"{name}.nii.gz")
     manual = (Path(__file__).parents[2] / "docs/deploy.md").read_text()
-    (code,) = re.findall(r"```sh\n(curl \S*/infer/.*?)```", manual, re.DOTALL)
+    code = "".join(re.findall(r"```sh\n(curl [^`]*/infer/.*?)```", manual, re.DOTALL))
     (tmp_path / "example.sh").write_text(code.replace(":8000/", f":{server.port}/"))
     subprocess.run(["bash", "-e", "example.sh"], cwd=tmp_path, env=os.environ | {"no_proxy": "127.0.0.1"}, check=True)
-    assert {nib.load(tmp_path / name).shape for name in ("t2.nii.gz", "phase.nii.gz")} == {voxels(oblique["t1"]).shape}
+    assert {nib.load(tmp_path / name).shape for name in ("t2.nii.gz", "phase.nii.gz", "anna_t2.nii.gz")} == {
+        voxels(oblique["t1"]).shape
+    }
 
 
 def test_training_from_the_server_changes_what_it_serves(server, kind, data, oblique, tmp_path):
@@ -173,7 +176,7 @@ def test_training_from_the_server_changes_what_it_serves(server, kind, data, obl
     for folder in sorted(data[kind].glob("*/*")):
         first, *rest = sorted(folder.glob("*.nii.gz"))
         image = stacked(tmp_path / "image.nii.gz", [first, rest[0]]) if kind == "contrast" else first
-        name = f"{kind}-{folder.name}"
+        name = f"1.2.840.{len(kind)}.{ord(folder.name[-1])}"  # Images from a PACS are named by their UID.
         server("PUT", "datastore/", params={"image": name}, files={"file": (image.name, image.read_bytes())})
         label = {"label": (rest[-1].name, rest[-1].read_bytes())}
         server("PUT", "datastore/label", params={"image": name}, files=label).raise_for_status()
@@ -184,6 +187,7 @@ def test_training_from_the_server_changes_what_it_serves(server, kind, data, obl
     assert task["status"] == "DONE", task["details"]
 
     (run,) = (server.folder / "label-app/model" / BUNDLES[kind]).glob("runs/*/")
+    assert "val_loss" in (run / "docs/README.md").read_text()
     assert model_id(run / "replaced") == model_id(shipped_bundle(kind)) != model_id(run)
     served, record = infer(server, kind, oblique["t1"], sources="t1", target="t2")
     assert record["model"] == model_id(run)

@@ -155,6 +155,7 @@ def test_hostile_files_are_refused_within_two_gigabytes(data, tmp_path):
         "huge.nii": (header((30000,) * 3), "limit is"),
         "large.nii": (header((1000,) * 3), "cut short"),
         "large.nii.gz": (gzip.compress(header((1000,) * 3) + whole), "memory"),
+        "zeros.nii.gz": (gzip.compress(header((1000,) * 3)) + gzip.compress(bytes(10**7)) * 100, "is blank"),
         "singular.nii": (header((2, 2, 2), sform_code=1) + bytes(32), "no usable affine"),
         "huge.mha": (mha.format(30000).encode(), "limit is"),
         "large.mha": (mha.format(1000).encode(), "cannot be read"),

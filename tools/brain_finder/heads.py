@@ -1,105 +1,105 @@
-"""Training slices for the brain finder: real brains, in heads that are drawn or borrowed."""
+"""Training slices for the brain finder: real heads, simulated ones, and real brains in drawn or borrowed heads."""
 
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
 import torch.nn.functional as F
-from scipy import ndimage
+from anatomy import Anatomy
 from scipy.spatial.transform import Rotation
 from torch import Tensor
 
 from mrsynth.imaging.brain.network import CLASSES, PIXEL
-from mrsynth.imaging.geometry import bounding_box
-from mrsynth.imaging.intensity import tissue_median
-from mrsynth.io.volumes import Volume
 
 SIZE = 96
 ANY_BRAIN = -1
 """The label of brain whose contrast was scrambled, and so has no class."""
 
 
-@dataclass(frozen=True)
-class Anatomy:
-    """`maps` holds an image and the distance outside its brain in mm. `centre` and `radii` are the brain's, in mm."""
-
-    maps: Tensor
-    centre: np.ndarray
-    radii: np.ndarray
-    look: str
-
-    @classmethod
-    def of(cls, volume: Volume, brain: Tensor, look: str) -> Self:
-        shape = np.rint(volume.grid.spacing * volume.grid.shape / PIXEL).astype(int).tolist()
-        maps = F.adaptive_avg_pool3d(torch.stack([volume.voxels / tissue_median(volume), brain.float()]), shape)
-        image, share = F.pad(maps, [12] * 6)  # room for a scalp
-        inside = ndimage.binary_fill_holes(share.numpy() > 0.5)
-        distance = PIXEL * (ndimage.distance_transform_edt(~inside) - ndimage.distance_transform_edt(inside))
-        ends = PIXEL * np.array([(part.start, part.stop) for part in bounding_box(torch.from_numpy(inside))])
-        maps = torch.stack([image, torch.from_numpy(ndimage.gaussian_filter(distance, 0.7)).float()])
-        return cls(maps, ends.mean(1), np.ptp(ends, axis=1) / 2, look)
-
-    def at(self, points: Tensor) -> Tensor:
-        """Both maps at (rows, columns, 3) positions, in radii from the centre."""
-        millimetres = points * torch.tensor(self.radii).float() + torch.tensor(self.centre).float()
-        grid = (2 * millimetres / (PIXEL * torch.tensor(self.maps.shape[1:])) - 1).flip(-1)
-        return F.grid_sample(self.maps[None], grid[None, None], "bilinear", "border", False)[0, :, 0]
-
-
+@dataclass
 class Heads:
-    """`borrowed` is a real head that lends its face and scalp. `bodies` are volumes that show no brain."""
+    """`heads` are real, and also lend their faces and scalps to `brains`. `bodies` are volumes that show no brain."""
 
-    def __init__(self, brains: list[Anatomy], borrowed: Anatomy, bodies: list[Tensor], seed: int) -> None:
-        self.brains, self.borrowed, self.bodies = brains, borrowed, bodies
-        self.random = np.random.default_rng(seed)
+    brains: list[Anatomy]
+    heads: list[Anatomy]
+    label_maps: list[Anatomy]
+    bodies: list[Tensor]
+    random: np.random.Generator = field(default_factory=lambda: np.random.default_rng(0))
 
     def draw(self) -> tuple[Tensor, Tensor]:
         """A slice and its labels."""
-        image, labels = self._body() if self._chance(0.06) else self._head()
-        image = image ** np.exp(self.random.normal(0, 0.15)) * (0.12 * self._field(3)).exp()
+        kinds = self._body, self._real_head, self._simulated_head, self._brain
+        image, labels = kinds[self.random.choice(len(kinds), p=[0.04, 0.27, 0.12, 0.57])]()
+        image = image.clamp(min=0) ** np.exp(self.random.normal(0, 0.22)) * (0.1 * self._field(3)).exp()
+        if self._chance(0.2):  # Some pipelines clip the brightest values.
+            image = image.clamp(max=self._between(1.1, 2))
         return image * np.exp(self.random.normal(0, 0.2)), labels
 
-    def _head(self) -> tuple[Tensor, Tensor]:
-        anatomy = self.brains[self.random.integers(len(self.brains))]
-        points = self._plane() / torch.tensor(anatomy.radii).float()
+    def _real_head(self) -> tuple[Tensor, Tensor]:
+        anatomy = self._any(self.heads)
+        image, distance = anatomy.at(self._plane(through_neck=True) / torch.tensor(anatomy.outline.radii).float())
+        label = CLASSES.index(anatomy.contrast)
+        if self._chance(0.3):
+            image, label = self._recoloured(image, 0.05), ANY_BRAIN
+        # Coils, fat suppression and contrast agent change the rest of the head more than the brain.
+        image = torch.where(distance > 2, image * (self.random.normal(0, 0.25) + 0.2 * self._field(8)).exp(), image)
+        return self._noisy(image), label * (distance < 0)
+
+    def _simulated_head(self) -> tuple[Tensor, Tensor]:
+        """Each label gets a random intensity and some texture, which is stronger outside the brain."""
+        anatomy = self._any(self.label_maps)
+        labels, distance = anatomy.at(self._plane(through_neck=True) / torch.tensor(anatomy.outline.radii).float())
+        levels = torch.from_numpy(self.random.uniform(0.3, 1.6, 64)).float()
+        levels[self.random.integers(64, size=6)], levels[0] = 0.1, 0
+        texture = torch.where(distance > 0, 0.45, 0.05) * self._field(int(self._between(10, 60)))
+        image = levels[labels.long()] * (self.random.random() * texture).exp()
+        image = image.lerp(F.avg_pool2d(image[None], 3, 1, 1)[0], self._between(0.3, 1))
+        return self._noisy(image), ANY_BRAIN * (distance < 0).long()
+
+    def _brain(self) -> tuple[Tensor, Tensor]:
+        anatomy = self._any(self.brains)
+        points = self._plane() / torch.tensor(anatomy.outline.radii).float()
         image, distance = anatomy.at(points)
-        label, brain = CLASSES.index(anatomy.appearance), distance < 0
-        if self._chance(0.1):
+        label, brain = CLASSES.index(anatomy.contrast), distance < 0
+        if self._chance(0.04):
             image, label = self._recoloured(image, 0.15) * (image > 0.1), ANY_BRAIN
-        elif self._chance(0.08):
+        elif self._chance(0.05):
             distance = (points.norm(dim=-1) - 1) * 70 if self._chance(0.5) else distance
             image, label, brain = self._phantom(distance), CLASSES.index("other"), distance < 0
-        if self._chance(0.25):
+        if self._chance(0.55):
             return (image + self._noise()).abs() * (distance < self.random.uniform(0, 2)), label * brain
         around = self._drawn_surroundings(distance, points[..., 2])
-        if self._chance(0.65):
-            lent, from_cavity = self.borrowed.at(points * self.random.uniform(0.93, 1.02))
-            if self._chance(0.25):  # with its own brain, which alone meets the base of its skull exactly
-                image, distance, label = self._recoloured(lent, 0.15), from_cavity - 1, ANY_BRAIN
+        if self._chance(0.75):
+            lent, from_cavity = self._any(self.heads).at(points * self.random.uniform(0.93, 1.02))
             lent = self._recoloured(lent, 0.05) * (0.25 * self._field(int(self._between(6, 40)))).exp()
             around = torch.where(from_cavity > 0, lent, around) * (distance > 1)
             image, brain = image * (from_cavity < 3), (distance < 0) & (from_cavity < 3)
         around = torch.where((self._field(9) > 1.5) & (distance > 5) & (around > 0.05), self._between(0, 3), around)
-        head = torch.where(distance < 1, image, 0) + around * (distance > 0)
-        noisy = torch.hypot(head + self._noise(), self._noise())
-        return noisy * (noisy > 0.1) if self._chance(0.2) else noisy, label * brain
+        return self._noisy(torch.where(distance < 1, image, 0) + around * (distance > 0)), label * brain
+
+    def _noisy(self, image: Tensor) -> Tensor:
+        noisy = torch.hypot(image + self._noise(), self._noise())
+        return noisy * (noisy > 0.1) if self._chance(0.2) else noisy
+
+    def _any[Item](self, items: list[Item]) -> Item:
+        return items[self.random.integers(len(items))]
 
     def _body(self) -> tuple[Tensor, Tensor]:
-        volume = self.bodies[self.random.integers(len(self.bodies))]
+        volume = self._any(self.bodies)
         whole = F.interpolate(
             volume[None, None, self.random.integers(len(volume))], int(self._between(SIZE, 200)), mode="bilinear"
         )[0, 0]
         top, left = self.random.integers(len(whole) - SIZE + 1, size=2)
         return whole[top : top + SIZE, left : left + SIZE].clamp(min=0), torch.zeros(SIZE, SIZE, dtype=torch.long)
 
-    def _plane(self) -> Tensor:
+    def _plane(self, through_neck: bool = False) -> Tensor:
         """The positions of a slice's pixels in mm: near one of the three planes, and in any of eight orientations."""
         axes = np.eye(3)[self.random.permutation(3)] * self.random.choice([-1, 1], (3, 1))
         axes = Rotation.from_rotvec(self.random.normal(0, 0.18, 3)).apply(axes)
         zoom = np.exp(self.random.normal(0.03, 0.3 if self._chance(0.15) else 0.08, 2))
         across = PIXEL * (np.indices((SIZE, SIZE)).T - SIZE / 2) * zoom + self.random.normal(0, 18, 2)
-        return torch.from_numpy(across @ axes[:2] + self._between(-100, 100) * self._between(0.5, 1) * axes[2]).float()
+        points = across @ axes[:2] + self._between(-100, 100) * self._between(0.4, 1) * axes[2]
+        return torch.from_numpy(points - [0, 0, through_neck * self._between(0, 100) * self._chance(0.6)]).float()
 
     def _drawn_surroundings(self, distance: Tensor, height: Tensor) -> Tensor:
         """Layers of fluid, bone, marrow, bone, muscle and fat, which give way to a face and a neck below."""

@@ -12,7 +12,7 @@ from mrsynth.io.names import OTHER_NAMES, contrast_name
 from mrsynth.io.volumes import Grid, Source, read_grid
 
 WHOLE_BRAIN = 125.0
-"""In mm. A scan that is at least this deep in every direction can cover a brain."""
+"""A scan that is at least so many mm deep in every direction can cover a brain."""
 MILLIMETRE = "1mm"
 
 

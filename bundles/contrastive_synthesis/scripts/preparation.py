@@ -109,7 +109,7 @@ class Preparation:
 
     def _stack(self, name: str, scan: Scan, slicing: Slicing, brain: Tensor | None) -> _Stack:
         volume, unit = scan.volume, scan.appearance.unit
-        if name in self.hounsfield:  # air is data, so none of it is background
+        if name in self.hounsfield:  # Air is data, so none of it is background.
             volume = Volume(volume.voxels.clamp(min=FLOOR * unit), volume.grid)
         voxels = resample(volume, slicing.grid).permute(slicing.order)
         # This also leaves out negative values, and the rounding that resampling spills into the background.

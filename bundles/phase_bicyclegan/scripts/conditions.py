@@ -9,7 +9,7 @@ from mrsynth.imaging.physics import FAT_SHIFT, radians_per_ppm
 from mrsynth.io.parameters import SPIN_ECHO, ScanParameters
 
 USUAL_ECHO_TIME, USUAL_FIELD_STRENGTH = 5.0, 3.0
-"""In ms and T. They stand in for what a scan does not state."""
+"""These stand in for the echo time in ms and the field in T, where a scan does not state them."""
 CONDITIONS = 5
 
 

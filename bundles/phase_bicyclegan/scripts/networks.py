@@ -116,7 +116,7 @@ def shim_basis(image: Tensor, degree: int) -> Tensor:
     The image's longer side spans -1..1. A term's amplitude is 4 radians over its degree.
     """
     offsets = [2 * torch.arange(size, device=image.device) + 1 - size for size in [image.shape[2], image.shape[3]]]
-    longest = torch.cat(offsets).max() + 1  # a tensor, so that a traced export stays free in size
+    longest = torch.cat(offsets).max() + 1  # As a tensor, it leaves a traced export free in size.
     tables: list[list[Tensor]] = []
     for offset in offsets:
         position = offset / longest
@@ -149,7 +149,7 @@ class Encoder(nn.Module):
         if self.modulation is not None:
             gain, shift, certainty = self.modulation(_bounded(conditions)).float().chunk(3, 1)
             mean, log_variance = mean * gain.exp() + shift, log_variance - certainty
-        return mean, log_variance - 3  # z starts nearly free of noise, so that the generator learns to use it
+        return mean, log_variance - 3  # z starts nearly free of noise, so that the generator learns to use it.
 
 
 class Discriminator(nn.Module):

@@ -10,7 +10,9 @@ from mrsynth.cohorts.datalists import is_datalist, read_datalist
 from mrsynth.cohorts.inventory import Inventory
 from mrsynth.cohorts.splits import Subject, assign_splits
 from mrsynth.common.errors import MrsynthError
+from mrsynth.common.progress import log
 from mrsynth.imaging.geometry import Slicing
+from mrsynth.imaging.intensity import FORCE
 from mrsynth.io.dicom import Series
 from mrsynth.io.names import magnitude_names, stem
 from mrsynth.io.parameters import ScanParameters
@@ -47,7 +49,7 @@ class Pair(Subject):
         return [content_of(path, part) for part, path in self.pick(["magnitude", "phase"]).items()]
 
     def longer_side(self, plane: str | None) -> int:
-        """Of a slice, in pixels."""
+        """The number of pixels along a slice's longer side."""
         return max(self.raw.shape if self.raw else Slicing.of(read_grid(self.sources()[0]), plane).shape[1:])
 
     def parameters(self) -> ScanParameters:
@@ -56,7 +58,8 @@ class Pair(Subject):
         return read_parameters(self.scans["phase"], "phase").completed(read_parameters(self.scans["magnitude"]))
 
 
-def find_pairs(data: str | Path | None) -> list[Pair]:
+def find_pairs(data: str | Path | None, force: bool = False) -> list[Pair]:
+    """K-space that mrsynth made counts as measured only with `force`."""
     path = Path(str(data))
     if is_datalist(data):
         pairs = listed_pairs(read_datalist(path))
@@ -64,6 +67,14 @@ def find_pairs(data: str | Path | None) -> list[Pair]:
         pairs = folder_pairs(
             Inventory(path.parent, raw=[path]) if path.is_file() and is_raw(path) else Inventory.of(data)
         )
+    if not force and (made := [pair for pair in pairs if pair.raw and pair.raw.synthetic]):
+        count, pairs = (
+            len({pair.name for pair in made}),
+            [pair for pair in pairs if not (pair.raw and pair.raw.synthetic)],
+        )
+        if not pairs:
+            raise MrsynthError(f"mrsynth made all the k-space in {data}. Give measured k-space; {FORCE}")
+        log.warning("Leaving out %d files of k-space that mrsynth made, such as %s.", count, made[0].name)
     if not pairs:
         raise MrsynthError(
             f"No subjects with phase found in {data}. Give DICOM, raw k-space, or pairs named "

@@ -62,7 +62,7 @@ class Sampler:
         return self.chooser.choices(stated) if self.chooser else [Choice(ScanParameters(None, self.echo_time), "model")]
 
     def usual_condition(self) -> Tensor:
-        """For a scan that states nothing. Of both sequences, it is the gradient echo's."""
+        """The condition of a scan that states nothing. A model of both sequences gives the gradient echo's."""
         return condition(self.choices(ScanParameters())[-1].parameters)
 
     def noise_of(self, scan: MagnitudeScan) -> float:

@@ -50,12 +50,12 @@ class Chooser:
             return [self.given.sequence], "setting"
         if stated.sequence and stated.sequence in self.trained:
             return [stated.sequence], "header"
-        if self.given.echo_time and GRADIENT_ECHO in self.trained:  # no other phase depends on it
+        if self.given.echo_time and GRADIENT_ECHO in self.trained:  # No other phase depends on it.
             return [GRADIENT_ECHO], "setting"
         return self.trained, "drawn" if len(self.trained) > 1 else "model"
 
     def _parameters(self, sequence: str, stated: ScanParameters) -> ScanParameters:
-        if stated.sequence not in (None, sequence):  # a spin echo's long time would not suit a gradient echo
+        if stated.sequence not in (None, sequence):  # A spin echo's long time would not suit a gradient echo.
             stated = replace(stated, echo_time=None)
         usual = self.usual if sequence == GRADIENT_ECHO else replace(self.usual, echo_time=None)
         return replace(self.given, sequence=sequence).completed(stated).completed(usual)

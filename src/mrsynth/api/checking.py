@@ -11,7 +11,7 @@ from contrastive_synthesis.scripts.tasks import Contrasts
 from phase_bicyclegan.scripts.pairs import Pair, folder_pairs, listed_pairs
 from phase_bicyclegan.scripts.preparation import MagnitudeScan
 
-from ..cohorts.datalists import is_datalist
+from ..cohorts.datalists import DOUBT, is_datalist
 from ..cohorts.examination import Examination
 from ..cohorts.inventory import Inventory
 from ..cohorts.splits import Subject, leaks
@@ -75,7 +75,7 @@ def check_data(data: Path, settings: CheckSettings) -> list[Finding]:
 
 
 def write_datalist(findings: Sequence[Finding], path: Path) -> None:
-    """What was understood, for the user to correct. A scan that a problem names is left for the user to enter."""
+    """What was understood, for the user to correct. A scan that a problem names is marked as doubtful."""
     rows, people = [], dict[str, int]()
     for finding in findings:
         row: dict[str, object] = {"subject": finding.subject}
@@ -85,7 +85,7 @@ def write_datalist(findings: Sequence[Finding], path: Path) -> None:
             labels = {"seg" if kind == "lesion" else "brainmask": file for kind, file in member.labels.items()}
             for name, file in (member.scans | labels).items():
                 is_doubtful = any(str(file) in problem for problem in finding.problems)
-                row[name] = "" if is_doubtful else f"./{Path(os.path.relpath(file, path.parent)).as_posix()}"
+                row[name] = DOUBT * is_doubtful + f"./{Path(os.path.relpath(file, path.parent)).as_posix()}"
         rows.append(row)
     remarks = ({"problems": " ".join(found.problems), "notes": " ".join(found.notes)} for found in findings)
     columns = dict.fromkeys((name for row in rows for name in row), "")
@@ -126,7 +126,7 @@ def _subject(subject: Subject, settings: CheckSettings) -> Finding:
         with _noting(finding):
             read_volume(path)
     for name, path in subject.scans.items():
-        with suppress(MrsynthError):  # reading the voxels reports it
+        with suppress(MrsynthError):  # Reading the voxels reports it.
             finding.grids[name] = f"{_described(read_grid(path))}, {path}"
     with _noting(finding):
         if subject.scans:

@@ -23,6 +23,8 @@ SCAN_KEYS = {*OTHER_NAMES, "image", "magnitude", "phase"}
 BY_SCAN = {"modality", "contrast", "sequence"}
 FILE_KEYS = ("path", "file", "filename", "filepath", "image")
 ABSENT = {"", "-", "na", "n/a", "#n/a", "nan", "none", "null"}
+DOUBT = "?"
+"""The check puts this before a path that the user must confirm, move or delete."""
 
 
 def is_datalist(data: object) -> bool:
@@ -59,7 +61,7 @@ def subjects_of(entries: list[Entry], folder: Path, channels: list[str]) -> list
         visits[name] += 1
         name = name if visits[name] == 1 else f"{name}_visit-{visits[name]}"
         cohort, person = str(entry.get("cohort", entry.get("site", ""))).strip(), str(entry.get("person", person))
-        subject = Subject(Path(name), person=person, cohort=cohort, is_listed=True)
+        subject = Subject(Path(name), person=person, cohort=cohort, is_listed=True, problem=_doubt_in(entry))
         for contrast, path in files:
             if contrast in (*LESION_LABELS, "brainmask"):
                 subject.labels["brain" if contrast == "brainmask" else "lesion"] = path
@@ -73,6 +75,15 @@ def subjects_of(entries: list[Entry], folder: Path, channels: list[str]) -> list
     if any(splits) and not all(splits):
         raise ValueError(f"the split of {subjects[splits.index('')].name} is blank. Write train, val or test")
     return assign_splits(subjects, splits) if subjects else []
+
+
+def _doubt_in(entry: Entry) -> str:
+    for key, value in entry.items():
+        if key in SCAN_KEYS and str(value).strip().startswith(DOUBT):
+            return (
+                f"The datalist still doubts its {key}, {value}. Remove the {DOUBT} to confirm it, or change the cell."
+            )
+    return ""
 
 
 def _split_column(entries: list[Entry]) -> str:
@@ -93,7 +104,7 @@ def _is_acquired(path: Path) -> bool:
 
 
 def _column(key: str) -> str:
-    """T1_path is t1."""
+    """The name that a column stands for: T1_path means t1."""
     return contrast_name(re.sub(r"(?<=.)[-_ ](path|file|filename|image)$", "", key.strip(), flags=re.IGNORECASE))
 
 
@@ -101,7 +112,7 @@ def _files(entry: Entry, folder: Path, channels: list[str]) -> Iterator[tuple[st
     """Each file with its contrast: its key, or under `image` and `label` the last word of its name."""
     for key, value in entry.items():
         texts = [text for text in (value if isinstance(value, list) else [value]) if isinstance(text, str)]
-        paths = [folder / Path(text.strip().replace("\\", "/")).expanduser() for text in texts]
+        paths = [folder / Path(text.strip().removeprefix(DOUBT).replace("\\", "/")).expanduser() for text in texts]
         if key == "image" and len(channels) > 1 and len(paths) == 1:
             paths = [paths[0] / str(index) for index in range(len(channels))]
         if key == "image" and len(paths) == len(channels):
@@ -171,7 +182,7 @@ def _table_entries(text: str) -> list[Entry]:
 
 
 def _by_subject(rows: list[Entry]) -> list[Entry]:
-    """From a table with a row for each scan: its subject, its contrast, its file, and perhaps its session."""
+    """Join the rows of a table that has one for each scan, with its subject, contrast, file and perhaps session."""
     subjects: dict[tuple[str, ...], Entry] = {}
     for row in (row for row in rows if any(map(str.strip, row.values()))):
         kinds = (sorted(BY_SCAN), NAME_KEYS, FILE_KEYS)

@@ -24,7 +24,7 @@ CLASS_OF = {"t1": "t1", "t1ce": "t1", "t2": "t2", "flair": "flair"}
 DOUBTED, LIKELY = 0.1, 0.7
 """A scan is refused if its own class is less probable than the first, and another more than the second."""
 LEAST_JUDGED = 30
-"""In mm. Of a thinner slab, the finder mistakes the contrast too often."""
+"""The finder mistakes the contrast of a slab too often if it is thinner than so many mm."""
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,7 @@ class Examination:
 
         shapes = []
         for source in sources.values():
-            with suppress(MrsynthError):  # reading the voxels reports it
+            with suppress(MrsynthError):  # Reading the voxels reports it.
                 shapes.append(read_grid(source).shape)
         with volume_pool(shapes) as pool:
             found = dict(zip(sources, pool.map(read, sources), strict=True))

@@ -76,7 +76,7 @@ def _describes(word: str) -> bool:
 
 
 def _is_one_contrast(earlier: str, later: str) -> bool:
-    """As "T2 FLAIR" is a FLAIR, and "T1 FLAIR" and "T1 MPRAGE" are T1."""
+    """Whether two words name one contrast together, as "T2 FLAIR" and "T1 MPRAGE" do."""
     return contrast_name(earlier) in OTHER_NAMES and len(contrast_in(f"{earlier} {later}")) == 1
 
 

@@ -18,8 +18,8 @@ from .inventory import Inventory
 from .splits import Subject, assign_splits, leaks
 
 BIDS_SESSION = re.compile(r"sub-[a-zA-Z0-9]+(_ses-[a-zA-Z0-9]+)?(?=_)")
-NO_CONTRAST = re.compile(r"(^|/)fmap/sub-[^/]*$|(?<![a-z])(locali[sz]er|scout|survey)[^/]*$", re.IGNORECASE)
-"""BIDS's field maps, and the scans on which others are planned."""
+FIELD_MAP = re.compile(r"(^|/)fmap/sub-[^/]*$")
+LOCALIZER = re.compile(r"(?<![a-z])(locali[sz]er|scout|survey)", re.IGNORECASE)
 
 
 def find_subjects(data: str | Path | None) -> list[Subject]:
@@ -74,9 +74,11 @@ def in_split[Member: Subject](subjects: list[Member], split: str) -> list[Member
 
 def file_subjects(root: Path, paths: list[Path]) -> dict[Path, Subject]:
     subjects: dict[Path, Subject] = {}
-    scans = [path for path in paths if not magnitude_names(stem(path)) and not NO_CONTRAST.search(path.as_posix())]
-    named = (item for _, files in groupby(scans, lambda path: path.parent) for item in read_names(list(files)).items())
-    for path, reading in named:
+    scans = [path for path in paths if not magnitude_names(stem(path)) and not FIELD_MAP.search(path.as_posix())]
+    named = dict(
+        item for _, files in groupby(scans, lambda path: path.parent) for item in read_names(list(files)).items()
+    )
+    for path, reading in _without_localizers(named).items():
         name, contrast = subject_and_contrast(root, path, *reading)
         subject = subjects.setdefault(name, Subject(name))
         if contrast in subject.scans and BIDS_SESSION.match(path.name):
@@ -86,10 +88,27 @@ def file_subjects(root: Path, paths: list[Path]) -> dict[Path, Subject]:
     return subjects
 
 
+def _without_localizers(named: dict[Path, tuple[str, str]]) -> dict[Path, tuple[str, str]]:
+    """A word such as scout is part of a subject's name if its folder has it too, or if several contrasts share it."""
+    contrasts: dict[tuple[Path, str], set[str]] = defaultdict(set)
+    for path, (prefix, contrast) in named.items():
+        contrasts[path.parent, prefix] |= {contrast} & OTHER_NAMES.keys()
+    kept = {}
+    for path, (prefix, contrast) in named.items():
+        is_subject = LOCALIZER.search(prefix) and (
+            prefix == path.parent.name or len(contrasts[path.parent, prefix]) > 1
+        )
+        if is_subject or not LOCALIZER.search(path.name):
+            kept[path] = prefix, contrast
+        else:
+            log.info("Leaving out %s, which is named as a localizer.", path)
+    return kept
+
+
 def subject_and_contrast(root: Path, path: Path, prefix: str, contrast: str) -> tuple[Path, str]:
     """A file's subject is its folder and the `prefix` of its name. The folder may name the contrast instead."""
     if contrast not in OTHER_NAMES and contrast_name(path.parent.name) in OTHER_NAMES:
-        prefix, contrast = stem(path), contrast_name(path.parent.name)  # as in T2/SUBJECT.nii.gz
+        prefix, contrast = stem(path), contrast_name(path.parent.name)  # The path is like T2/SUBJECT.nii.gz.
     # A folder named after the contrast, such as IXI-T2, does not tell subjects apart.
     parts = [part for part in path.relative_to(root).parent.parts if split_name(part)[1] != contrast]
     if session := BIDS_SESSION.match(path.name):

@@ -39,7 +39,7 @@ class Inception:
         local = None if weights is None else {"file": str(weights)}
         try:
             network = timm.create_model(EXTRACTOR, pretrained=True, num_classes=0, pretrained_cfg_overlay=local)
-        except Exception as error:  # the hub's client and the file readers share no narrower type
+        except Exception as error:  # The hub's client and the file readers share no narrower type.
             source = weights or f"timm/{EXTRACTOR} from Hugging Face"
             raise MrsynthError(f"{source} could not be loaded. Give its model.safetensors as --fid-weights.") from error
         self.network, self.device = place(network, device).eval(), device

@@ -10,7 +10,7 @@ from ..kspace.covariance import covariance_of, describe_covariance
 from ..kspace.fourier import ifft2c, rss
 
 BLUR = 3
-"""In pixels."""
+"""The coil images are blurred by so many pixels to find their smooth phase."""
 
 
 def fine_phase(coils: Tensor) -> Tensor:
@@ -20,7 +20,7 @@ def fine_phase(coils: Tensor) -> Tensor:
 
 
 def singular_values(kspace: Tensor) -> Tensor:
-    """Of the coils, over the largest. They fall the faster, the more alike the coils see."""
+    """The coils' singular values over the largest. They fall the faster, the more alike the coils see."""
     values = torch.linalg.eigvalsh(covariance_of(kspace.flatten(1))).flip(0).clamp(min=0).sqrt()
     return (values / values[0]).float()
 

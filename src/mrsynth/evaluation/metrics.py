@@ -17,7 +17,7 @@ def fitted_gain(acquired: np.ndarray, synthetic: np.ndarray) -> float:
 
 
 def psnr(acquired: np.ndarray, synthetic: np.ndarray, value_range: float) -> float:
-    """In dB; infinite for equal images."""
+    """The result is in dB, and is infinite for equal images."""
     with np.errstate(divide="ignore"):
         return float(peak_signal_noise_ratio(acquired, synthetic, data_range=float(value_range)))
 

@@ -9,13 +9,13 @@ from .brain.finder import judge_appearance
 from .intensity import is_blank, tissue_median
 
 CORNER = 4
-"""Voxels a side."""
+"""Air is sampled in each corner of the volume, in a cube of so many voxels a side."""
 LEAST_SHARE = 0.1
 """A constant that fills less of a volume is not its background."""
 LOUD = 0.15
 """Air whose neighbouring voxels differ by more than this share of the maximum is noise that a division has blown up."""
 PLAINLY_T1 = 0.7
-"""A probability, by the brain finder."""
+"""The brain finder must give T1 this probability before noisy air is taken for MP2RAGE's."""
 
 
 def with_zero_air(volume: Volume, may_be_divided: bool) -> Volume:

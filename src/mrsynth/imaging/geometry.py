@@ -14,7 +14,7 @@ from ..nn.batching import slabs
 
 Plane = Literal["sagittal", "coronal", "axial"]
 PLANES = get_args(Plane)
-"""In the order of the axis that each lies across."""
+"""The planes are in the order of the axis that each lies across."""
 
 
 @dataclass(frozen=True)

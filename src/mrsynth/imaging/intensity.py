@@ -10,7 +10,7 @@ from ..io.volumes import Volume
 from .phase_units import stored_range, wraps
 
 AIR = -1000.0
-"""In HU."""
+"""Air has this value in Hounsfield units."""
 FORCE = "--force uses it all the same."
 
 

@@ -8,9 +8,9 @@ from torch import Tensor
 
 TURN = 2 * math.pi
 GYROMAGNETIC_RATIO = 42.577
-"""The proton's, in MHz/T."""
+"""This is the proton's, in MHz/T."""
 FAT_SHIFT = -3.4
-"""Of fat's main peak from water, in ppm."""
+"""Fat's main peak lies so many ppm from water's."""
 DETAIL_OF_NOISE = 6 * 0.6745
 """The median size of standard normal noise after second differences along both axes."""
 TISSUE = 0.15

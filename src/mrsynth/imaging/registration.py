@@ -14,16 +14,16 @@ from ..io.volumes import Volume
 from .geometry import bounding_box, same_grid
 
 VOXEL = 2.0
-"""In mm. Finer scans are averaged down to about this."""
+"""Finer scans are averaged down to voxels of about so many mm."""
 POINTS = 20_000
 BINS = 24
 NEGLIGIBLE = 0.5
-"""In mm. A smaller correction is not worth the blur of resampling."""
+"""A correction of fewer mm than this is not worth the blur of resampling."""
 LEAST_GAIN, LEAST_GAIN_ON_ONE_GRID = 1.04, 1.1
 """The gain in information for which a correction within a voxel is made. Scans on one grid were mostly aligned before,
 from finer data than is left."""
 NUDGE, FINE_NUDGE = 3.0, 1.5
-"""In mm and in degrees."""
+"""A nudge shifts a scan by so many mm, or turns it by so many degrees."""
 LEAST_PEAK = 1.13
 """The information of a match, over its mean after each nudge. Only one person's sulci meet closely enough to lose that
 much: two scans of one head reach 1.16 and more, and two people's seldom pass 1.1."""
@@ -37,7 +37,7 @@ class _Coarse:
         pooled = F.avg_pool3d(volume.voxels.permute(2, 1, 0)[None], factors[::-1].tolist())[0].permute(2, 1, 0)
         pooled = pooled.clamp(min=0)
         scaled = (pooled / float(np.percentile(pooled[pooled > 0].numpy()[::7], 99.5))).clamp_(max=1)
-        box = bounding_box(scaled > 0.1)  # slices that are filled with zeros count as not covered
+        box = bounding_box(scaled > 0.1)  # Slices that are filled with zeros count as not covered.
         corner = factors * [part.start for part in box] + (factors - 1) / 2
         self.voxels = scaled[box]
         self.affine = volume.grid.affine @ nib.affines.from_matvec(np.diag(factors.astype(float)), corner)
@@ -118,14 +118,14 @@ class Reference:
         images = [to_itk(coarse.voxels.numpy(), coarse.affine) for coarse in (self.coarse, moving)]
         transform = sitk.Euler3DTransform(self.coarse.centre.tolist(), 0, 0, 0, start[:3, 3].tolist())
         method = sitk.ImageRegistrationMethod()
-        method.SetNumberOfWorkUnits(1)  # sums in another order would give another result
+        method.SetNumberOfWorkUnits(1)  # Sums in another order would give another result.
         method.SetMetricAsMattesMutualInformation(32)
         method.SetMetricSamplingStrategy(method.RANDOM)
         method.SetMetricSamplingPercentage(min(1, 2.5 * POINTS / self.coarse.voxels.numel()), seed=1)
         method.MetricUseFixedImageGradientFilterOff()
         method.MetricUseMovingImageGradientFilterOff()
         method.SetInterpolator(sitk.sitkLinear)
-        method.SetOptimizerScales([55.0**2] * 3 + [1.0] * 3)  # a radian moves tissue by its distance from the centre
+        method.SetOptimizerScales([55.0**2] * 3 + [1.0] * 3)  # A radian moves tissue by its distance from the centre.
         method.SetInitialTransform(transform, inPlace=True)
         try:
             for blur, step, least in ((3.0, 4.0, 0.2), (0.0, 1.0, 0.02)):

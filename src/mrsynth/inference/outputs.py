@@ -80,7 +80,7 @@ def _stamp(scans: Mapping[str, Source | None], recipe: object) -> str:
 
 
 def _file_of(source: object) -> Path | None:
-    """FILE/0 is read from FILE."""
+    """The file that a source is read from, if it has one. For FILE/0, that is FILE."""
     name = source.get_filename() if isinstance(source, SpatialImage) else source
     if not isinstance(name, str | Path):
         return None

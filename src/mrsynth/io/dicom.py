@@ -151,7 +151,7 @@ def _part(name: str, record: dict[str, Any]) -> str:
 
 
 def _contrast(record: dict[str, Any], own_name: str) -> str:
-    """From the name of a folder that the series has to itself, or else from what the scanner called it."""
+    """The contrast that the series' own folder is named after, or else the one that the scanner's description names."""
     if record.get("Modality") == "CT":
         return "ct"
     if contrast_name(own_name) in OTHER_NAMES:

@@ -24,7 +24,7 @@ COPY_AGAIN = "Copy the whole series again"
 
 
 def first_header(folder: Path, uid: str) -> Any:
-    """That of a series' first file."""
+    """The header of a series' first file."""
     headers = map(header_of, filter(is_dicom, sorted(folder.iterdir())))
     return next((header for header in headers if header.get("SeriesInstanceUID", "") == uid), {})
 

@@ -44,7 +44,7 @@ def header_of(path: Path) -> Any:
 
 
 def headers_by_series(folder: Path) -> dict[str, list[Any]]:
-    """By series UID, which is empty for files that break off before it."""
+    """The files are grouped by their series UID, which is empty for those that break off before it."""
     series = defaultdict(list)
     for path in sorted(folder.iterdir()):
         if not path.name.startswith(".") and is_dicom(path):

@@ -9,7 +9,7 @@ from typing import Any, Literal, Self, get_args
 SequenceName = Literal["spin-echo", "gradient-echo"]
 SPIN_ECHO, GRADIENT_ECHO = SEQUENCES = get_args(SequenceName)
 LONGEST_GRADIENT_ECHO = 60.0
-"""In ms. Tissue has dephased by then, so a later echo was refocused."""
+"""Tissue has dephased after so many ms, so a later echo was refocused."""
 
 _NAMES = {
     SPIN_ECHO: re.compile(
@@ -20,7 +20,7 @@ _NAMES = {
     ),
 }
 _KEYS = ("ScanningSequence", "PulseSequenceType", "EchoPulseSequence", "SequenceName", "PulseSequenceName", "Sequence")
-"""Of a sidecar, with the most reliable first."""
+"""These keys of a sidecar may name the sequence. The most reliable comes first."""
 
 
 def sequence_in(text: object) -> str | None:
@@ -40,18 +40,18 @@ class ScanParameters:
 
     @classmethod
     def of_sidecar(cls, sidecar: Mapping[str, Any]) -> Self:
-        """From the keys of BIDS, which dcm2niix writes too. A value that is no number raises `ValueError`."""
+        """Read the keys of BIDS, which dcm2niix writes too. A value that is no number raises `ValueError`."""
         seconds, tesla = (_positive(sidecar.get(key)) for key in ("EchoTime", "MagneticFieldStrength"))
         echo_time = seconds and round(1000 * seconds, 3)
         sequence = next(filter(None, (sequence_in(sidecar.get(key)) for key in _KEYS)), None)
         if sequence is None and echo_time and LONGEST_GRADIENT_ECHO < echo_time < 1000:
             sequence = SPIN_ECHO
-        if tesla and tesla > 100:  # some old scanners state gauss
+        if tesla and tesla > 100:  # Some old scanners state gauss.
             tesla /= 10_000
         return cls(sequence, echo_time, tesla)
 
     def completed(self, other: "ScanParameters") -> "ScanParameters":
-        """With `other`'s values in place of the unknown ones."""
+        """A copy that has `other`'s values in place of the unknown ones."""
         return ScanParameters(
             self.sequence or other.sequence,
             self.echo_time or other.echo_time,

@@ -17,7 +17,7 @@ OTHER_PART = {"part-mag": "part-phase", "part-phase": "part-mag"}
 
 
 def read_parameters(source: Source, part: str = "magnitude") -> ScanParameters:
-    """From DICOM, or from the scan's sidecars. Failing those, a BIDS suffix such as MEGRE may name the sequence."""
+    """Read them from DICOM or from sidecars. Failing those, a BIDS suffix such as MEGRE may name the sequence."""
     if isinstance(source, SpatialImage) and "parameters" in source.extra:
         return source.extra["parameters"]
     name = source.get_filename() if isinstance(source, SpatialImage) else source

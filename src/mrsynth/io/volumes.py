@@ -27,13 +27,13 @@ MAX_VOXELS = 2**30
 MOST_PACKED = {".nii": 1, ".mgh": 1, ".gz": 1032, ".mgz": 1032}
 """The most voxels that a byte of such a file can hold."""
 VOXEL_SIZES, LONGEST_BODY = (0.01, 15.0), 2500.0
-"""In mm. The first limits a voxel's shortest side."""
+"""A voxel's shortest side must lie in the first range, and a scan may be as long as the second, in mm."""
 MILLIMETRES = {1: 1000.0, 3: 0.001}
-"""In a metre and in a micron, by NIfTI's codes for them."""
+"""A metre and a micron have so many mm. The keys are NIfTI's codes for them."""
 SELF_CONTAINED = (".nii", ".nii.gz", ".mgz", ".mgh")
 """A header of any other format may name a file of voxels."""
 OUTPUT_SUFFIXES = {"nifti": ".nii.gz", "dicom": ""}
-"""By format. A DICOM series is a folder."""
+"""A DICOM series is a folder, and so has no suffix."""
 
 
 @dataclass(frozen=True)
@@ -109,7 +109,7 @@ def read_volume(source: Source, part: str = "magnitude") -> Volume:
     """Read a volume. NaN and infinity, which some tools write outside the head, become zero."""
     grid = read_grid(source, part)
     data: Any = grid.stored.dataobj
-    is_unscaled = type(data) is ArrayProxy  # nibabel would scale it in float64, at thrice the memory
+    is_unscaled = type(data) is ArrayProxy  # nibabel would scale it in float64, at thrice the memory.
     with reading(grid.name):
         stored = np.asarray(data.get_unscaled() if is_unscaled else data)
         upright = apply_orientation(stored.reshape((*stored.shape, 1, 1)[:3]), io_orientation(grid.stored.affine))
@@ -198,5 +198,5 @@ def saved_result(image: nib.Nifti1Image, path: Path | None, format: str, grid: G
 
     write_dicom(image, path, _dicom_origin(grid))
     written = open_image(path)
-    written.file_map["image"].filename = str(path)  # the folder, in place of its series' path
+    written.file_map["image"].filename = str(path)  # Callers get the folder, in place of its series' path.
     return written

@@ -46,7 +46,7 @@ class Acquisition:
 
     @property
     def shape(self) -> tuple[int, int, int, int]:
-        """(slice, coil, readout, phase encoding)"""
+        """Its shape is (slice, coil, readout, phase encoding)."""
         slices, readout, lines = self.image.shape
         return slices, len(self.coils), readout, lines
 
@@ -65,12 +65,12 @@ class Acquisition:
 
     @property
     def noise_covariance(self) -> Tensor:
-        """(coil, coil), of a complex sample."""
+        """The covariance (coil, coil) of a complex sample's noise."""
         relative = self.coil_noise.covariance
         return 2 * self.noise**2 * (torch.eye(len(self.coils), dtype=torch.cfloat) if relative is None else relative)
 
     def noise_scan(self, shape: tuple[int, ...]) -> Tensor:
-        """(coil, *shape) samples without signal."""
+        """Samples (coil, *shape) that hold noise and no signal."""
         return self.coil_noise.draw((len(self.coils), *shape), random_stream(self.seed, "noise scan"))
 
     def slices(self) -> Iterator[Slice]:

@@ -13,7 +13,7 @@ from .encoding import Encoding
 from .fourier import rss
 
 SEGMENTS = 8
-"""Of a loop of wire."""
+"""A loop of wire is modelled as so many straight segments."""
 COARSE = 24
 """Fields are smooth, so they are computed at this many points a side and interpolated."""
 
@@ -60,7 +60,8 @@ class LoopArray:
         wire = torch.from_numpy(centre + size * (np.cos(around) * tangent + np.sin(around) * [0, 0, 1])).float()
         self.middles, self.currents = (wire[:, 1:] + wire[:, :-1]) / 2, wire.diff(dim=1)
         self.cable_phase = torch.from_numpy(np.exp(2j * math.pi * random.random((count, 1, 1)))).to(torch.complex64)
-        self.softening = float(0.2 * radius) ** 2  # keeps the field finite where a wire crosses the image's corner
+        # This keeps the field finite where a wire crosses the image's corner.
+        self.softening = float(0.2 * radius) ** 2
 
     def __len__(self) -> int:
         return len(self.cable_phase)

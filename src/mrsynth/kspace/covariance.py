@@ -32,13 +32,13 @@ def simulated_covariance(coils: int, seed: int) -> Tensor:
 
 
 def covariance_of(samples: Tensor) -> Tensor:
-    """Of noise (coil, sample), as the expectation of n times its conjugate transpose."""
+    """The covariance of noise (coil, sample): the expectation of n times its conjugate transpose."""
     samples = samples.to(torch.cdouble)
     return samples @ samples.mH / samples.shape[1]
 
 
 def read_covariance(path: Path) -> Tensor:
-    """From a covariance or a noise scan in a `.npy` or BART file, or from the noise scan of an ISMRMRD file."""
+    """Read a covariance or a noise scan from a `.npy` or BART file, or the noise scan of an ISMRMRD file."""
     with reading(path):
         if path.suffix.lower() == ".npy":
             values = np.load(path)

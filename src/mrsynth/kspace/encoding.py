@@ -12,7 +12,7 @@ from ..imaging.geometry import PLANES, Slicing
 
 Direction = Literal["lr", "ap", "si"]
 DIRECTIONS = get_args(Direction)
-"""In the order of a volume's axes."""
+"""The directions are in the order of a volume's axes."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Encoding:
 
     @property
     def field_of_view(self) -> list[float]:
-        """In mm: along the readout, along the phase encoding, and one slice's thickness."""
+        """The lengths in mm along the readout, along the phase encoding, and across one slice."""
         thickness, readout, phase = self.spacing.tolist()
         return [readout * self.shape[1], phase * self.shape[2], thickness]
 

@@ -21,7 +21,7 @@ from .ismrmrd_file import flag_bits, ismrmrd_package
 NOISE_SAMPLES = 8192
 """A noise scan has at least so many samples of each coil, which give the correlations to about 0.01."""
 DWELL_TIME = 5.0
-"""In microseconds, and nominal. Prewhitening needs it to be the same in the noise scan as in the image."""
+"""This is a nominal time in microseconds. Prewhitening needs it to be the same in the noise scan as in the image."""
 
 
 def header(acquisition: Acquisition) -> bytes:
@@ -44,7 +44,7 @@ def header(acquisition: Acquisition) -> bytes:
 
 
 def write_fastmri(acquisition: Acquisition, path: Path) -> None:
-    """As fastMRI's multi-coil training files, with `maps`, `noise_covariance` and the attribute `mrsynth` besides."""
+    """Write fastMRI's multi-coil layout, with `maps`, `noise_covariance` and the attribute `mrsynth` besides."""
     with new_hdf5(path) as (file, disk):
         file["ismrmrd_header"] = header(acquisition)
         kspace, maps = (file.create_dataset(name, acquisition.shape, np.complex64) for name in ("kspace", "maps"))

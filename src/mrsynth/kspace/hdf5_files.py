@@ -12,7 +12,7 @@ from ..io.parameters import GRADIENT_ECHO, ScanParameters
 from .raw_file import Description, RawFile, as_complex, reading
 
 SKM_TEA_PIXEL = (0.3125, 0.8)
-"""In mm. SKM-TEA keeps voxel sizes outside its scans' files, and these are its protocol's."""
+"""SKM-TEA keeps voxel sizes outside its scans' files. These are its protocol's, in mm."""
 
 
 class FastMriFile(RawFile):

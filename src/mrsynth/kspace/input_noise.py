@@ -84,7 +84,7 @@ class InputNoise:
             return magnitude
         power = magnitude.square()
         around = F.avg_pool2d(power[:, None], NEIGHBOURHOOD, 1, NEIGHBOURHOOD // 2, count_include_pad=False)[:, 0]
-        chance = math.sqrt(2) * self.level * self.floor / NEIGHBOURHOOD  # how far air's mean power strays
+        chance = math.sqrt(2) * self.level * self.floor / NEIGHBOURHOOD  # Air's mean power strays this far.
         chance *= (self.level / (self.finest or self.level)) ** SMOOTH_STRAYING
         is_signal = around.sub_(self.floor**2 + 2 * chance).div_(3 * chance).clamp_(0, 1)
         return power.sub_(self.floor**2 - self.level**2).relu_().sqrt_().mul_(is_signal)

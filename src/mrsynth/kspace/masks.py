@@ -52,7 +52,7 @@ class Undersampling:
 
 
 def centre_lines(lines: int, acceleration: float, fraction: float | None = None) -> int:
-    """By default as in fastMRI: 8% of the lines at R = 4, and 4% at R = 8."""
+    """The default is fastMRI's: 8% of the lines at R = 4, and 4% at R = 8."""
     return max(1, round(0.32 * lines / acceleration if fraction is None else fraction * lines))
 
 

@@ -36,7 +36,7 @@ def is_raw(path: Path, holds_maps: bool = False) -> bool:
     suffix = path.suffix.lower()
     if suffix not in (".npy", ".cfl") or bool(_MAPS.search(path.stem)) != holds_maps:
         return suffix in HDF5_SUFFIXES
-    with suppress(OSError, EOFError, ValueError):  # opening a damaged file reports it
+    with suppress(OSError, EOFError, ValueError):  # Opening a damaged file reports it.
         if suffix == ".npy":
             array = np.load(path, mmap_mode="r")
             return array.dtype.kind == "c" and array.ndim in (3, 4)

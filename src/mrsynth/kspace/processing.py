@@ -9,7 +9,7 @@ from torch import Tensor
 from ..imaging.physics import fine_detail
 
 BANDS = 16
-"""From zero to the highest frequency."""
+"""The spectrum is split into so many bands, from zero to the highest frequency."""
 MOST_SLICES = 8
 
 

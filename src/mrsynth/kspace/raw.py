@@ -18,7 +18,7 @@ from .raw_file import RawFile, is_kspace
 
 SLICES_PER_PART = 32
 CALIBRATION_WIDTH = 6
-"""In samples: the standard deviation of the window on k-space's centre that gives smooth coil images."""
+"""Smooth coil images come from a window on k-space's centre, whose standard deviation is so many samples."""
 
 
 @dataclass(frozen=True)

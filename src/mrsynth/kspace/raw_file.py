@@ -138,7 +138,7 @@ def partitions_to_slices(kspace: np.ndarray) -> np.ndarray:
     if _is_undersampled(sampled):
         width = calibration_width(sampled, max(sampled.shape))
         kept = centred(torch.ones(width, width, dtype=torch.bool), sampled.shape).numpy()
-        kept[:, int(sampled.any(0).nonzero()[0])] = True  # an outer line, by which `full_kspace` sees the gap
+        kept[:, int(sampled.any(0).nonzero()[0])] = True  # By this outer line, `full_kspace` sees the gap.
     slices = np.empty(kspace.shape, np.complex64)
     for coil in range(kspace.shape[1]):
         shifted = np.fft.ifftshift(kspace[:, coil] * kept[:, None], 0)

@@ -23,7 +23,7 @@ from .settings import ScannerSettings
 
 USUAL_COILS = 8
 USUAL_SNR = 40.0
-"""For an input that shows no noise."""
+"""An input that shows no noise gets this SNR."""
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ class Receiver:
         self.files = [] if path is None else self._open_maps(path, estimate=maps is None)
 
     def by_default(self, coils: int) -> "Receiver":
-        """With this many coils, unless the settings give a number."""
+        """A copy that has this many coils, unless the settings give a number."""
         receiver = copy.copy(self)
         receiver.counts = self.counts or (coils, coils)
         return receiver
@@ -79,7 +79,7 @@ class Receiver:
                 raise MrsynthError(f"{given} is an input. Choose another folder for the output.")
 
     def budget(self, magnitude: Tensor, encoding: Encoding, found: InputNoise, name: str) -> NoiseBudget:
-        """Of a scan in which the noise `found` was measured. A range of SNRs is cut to what the scan allows."""
+        """The budget of a scan that has the noise `found`. A range of SNRs is cut to what the scan allows."""
         counted = found if self.counts_input_noise else InputNoise()
         signal, gain = counted.tissue_mean(magnitude), self.frame.noise_gain(encoding.shape[1:])
         # Shrinking drops the outer k-space, and with it white noise before any smooth noise.
@@ -146,7 +146,7 @@ class Receiver:
             raise MrsynthError(f"{path} has {counts} coils, not {_named((fewest, most))}. {remedy}")
         for file in files:
             file.check()
-        files[0].slice(files[0].slices // 2)  # so that a missing SigPy or centre stops the run at once
+        files[0].slice(files[0].slices // 2)  # A missing SigPy or centre then stops the run at once.
         return files
 
 

@@ -34,5 +34,5 @@ def volume_pool(shapes: Iterable[Sequence[int]]) -> ThreadPoolExecutor:
 
 def release_memory() -> None:
     """glibc keeps what each thread has freed, which adds up over many scans."""
-    with suppress(OSError):  # other systems have no such library
+    with suppress(OSError):  # Other systems have no such library.
         ctypes.CDLL("libc.so.6").malloc_trim(0)

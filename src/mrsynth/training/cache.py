@@ -20,7 +20,7 @@ from . import distributed
 from .store import prepare_each
 
 OWN_FOLDER = ".mrsynth-cache"
-"""In a run, where no `cache_dir` is given."""
+"""A run keeps its cache in this folder, unless `cache_dir` names another."""
 Notes = dict[str, Any]
 
 
@@ -51,7 +51,7 @@ class Cache:
         def entry(item: Item) -> tuple[Path, Notes]:
             description = describe(item)
             path = folder / f"{hashlib.sha256(repr((code, description)).encode()).hexdigest()}.npy"
-            with suppress(OSError, ValueError, EOFError, KeyError):  # absent, or damaged
+            with suppress(OSError, ValueError, EOFError, KeyError):  # The entry may be absent or damaged.
                 kept = json.loads(path.with_suffix(".json").read_bytes())
                 if crc32(np.load(path).data) == kept["checksum"]:
                     return path, kept["notes"]
@@ -90,6 +90,6 @@ def _keep(array: np.ndarray, notes: Notes, path: Path) -> None:
 
 @cache
 def _hash_of_code(module: Path) -> str:
-    """Of this library, and of the bundle that the module is part of. Another release may prepare scans otherwise."""
+    """Hash this library and the bundle that holds the module, since another release may prepare scans otherwise."""
     folders = [LIBRARY, *(folder for folder in module.parents if folder.name == "scripts")]
     return hashlib.sha256(b"".join(code for folder in folders for code in files_below(folder).values())).hexdigest()

@@ -15,7 +15,7 @@ def deferred_interrupts() -> Iterator[list[int]]:
     arrived: list[int] = []
 
     def note(number: int, frame: object) -> None:
-        if number == signal.SIGINT and number in arrived and launched() == 1:  # torchrun repeats the terminal's
+        if number == signal.SIGINT and number in arrived and launched() == 1:  # torchrun repeats each Ctrl-C.
             raise KeyboardInterrupt
         arrived.append(number)
 

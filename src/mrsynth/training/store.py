@@ -29,7 +29,7 @@ def prepare_each[Item, Prepared](items: Sequence[Item], prepare: Callable[[Item]
             return None
 
     problems = list[str]()
-    workers = min(max(torch.get_num_threads() // 4, 1), 8)  # each spreads its scans over threads too
+    workers = min(max(torch.get_num_threads() // 4, 1), 8)  # Each worker spreads its scans over threads too.
     with ThreadPoolExecutor(workers) as pool, progress_bar() as bar:
         for start in bar.track(range(0, len(items), workers), description="Reading scans"):
             yield from (done for done in pool.map(attempt, items[start : start + workers]) if done is not None)
@@ -48,7 +48,7 @@ class Store(list[np.ndarray]):
                 array = prepared.numpy()
                 layouts.append((array.shape, array.dtype, file.tell()))
                 file.write(array.tobytes())
-            file.write(b"\0")  # an empty file cannot be mapped
+            file.write(b"\0")  # An empty file cannot be mapped.
             file.flush()
             self._map(os.dup(file.fileno()), layouts)
 

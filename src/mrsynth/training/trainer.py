@@ -90,7 +90,7 @@ class StagedTrainer(Trainer):
         if self.origin:
             self.method.start_from(self.origin)
         for dataset in filter(len, (self.dataset, self.validation)):
-            dataset.draw(0)  # reads the scans, so that a bad one stops the run now and not after an epoch
+            dataset.draw(0)  # This reads the scans, so that a bad one stops the run now and not after an epoch.
         self.record = self.dataset.record()
         if set(self.record.scans) & set(self.validation.record().scans):
             log.warning("A scan is in both train and val, so val flatters the model. mrsynth check names it.")
@@ -104,13 +104,13 @@ class StagedTrainer(Trainer):
             self.bar.add_task("Training", total=1)
             super().run()
             self._check_finite()
-            distributed.wait_for_all()  # to be done with the cache
+            distributed.wait_for_all()  # The other ranks must be done with the cache.
             if self.is_writer:
                 self._finish()
 
     def _share(self) -> None:
         """Anew for each stage, which trains its own weights. Looking for them at each step would wait for the GPU."""
-        self.shared: torch.nn.Module = self.method  # drops the last stage's hooks
+        self.shared: torch.nn.Module = self.method  # This drops the last stage's hooks.
         if distributed.ranks() > 1:
             self.shared = DistributedDataParallel(self.method, static_graph=True)
 
@@ -264,7 +264,7 @@ class StagedTrainer(Trainer):
             ):
                 optimizer.load_state_dict(state)
             self.step, self.stage, self.progress = checkpoint["position"]
-            if "record" in checkpoint:  # which those of formats 1 and 2 lack
+            if "record" in checkpoint:  # Checkpoints of formats 1 and 2 lack it.
                 first = TrainingRecord.of_stored(checkpoint["record"])
                 if self.settings and first.scans != self.record.scans:
                     raise ValueError("other scans")

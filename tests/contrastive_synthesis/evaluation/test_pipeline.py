@@ -52,8 +52,10 @@ def test_known_noise_gives_its_figures_whatever_the_scale(brain, predicted):
     assert rows["brain"]["trained_on"] == "unknown"
 
 
-def test_missed_and_invented_enhancement(brain, predicted):
+@pytest.mark.parametrize("numbers", [[0, 1, 2, 3, 4], [0, 4, 2, 0, 3]], ids=["BraTS 2018", "BraTS 2024"])
+def test_missed_and_invented_enhancement(brain, predicted, tmp_path, numbers):
     acquired, labels = voxels(brain["t1ce"]), voxels(brain["seg"])
+    save(next(tmp_path.glob("data/**/*_seg*")), np.take(numbers, labels.astype(int)), brain["seg"].affine)
     assert [predicted(acquired)["brain"][name] for name in ("missed_ml", "invented_enhancement_ml")] == [0, 0]
     changed = np.where(labels == 4, voxels(brain["t1"]), acquired)
     changed[45:50, 55:60, 40:44] = acquired.max()

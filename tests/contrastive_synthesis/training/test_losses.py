@@ -1,12 +1,14 @@
 """Each loss against its equation, written as plain loops."""
 
 import math
+from typing import get_args
 
 import pytest
 import torch
 import torch.nn.functional as F
 from monai.losses import ContrastiveLoss
 
+from contrastive_synthesis.scripts.settings import Matching
 from contrastive_synthesis.scripts.training import losses
 
 
@@ -47,7 +49,7 @@ def test_reconstruction_is_equation_4_on_the_wanted_contrasts(name, penalty):
     assert losses.reconstruction(made, acquired, wanted, name).item() == pytest.approx(total / 2)
 
 
-@pytest.mark.parametrize("matching", losses.MATCHINGS)
+@pytest.mark.parametrize("matching", get_args(Matching))
 def test_triplet_is_equations_5_to_7(matching):
     f, g = features(), features()
     directions = {"none": [], "single": [(f, g)]}.get(matching, [(f, g), (g, f)])

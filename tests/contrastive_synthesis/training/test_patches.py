@@ -14,10 +14,10 @@ from mrsynth.cohorts.subjects import find_subjects
 from mrsynth.runs.records import TrainingRecord
 
 
-def patches_of(data, scratch, **settings):
+def patches_of(data, cache, slices=3, **settings):
     task = Task(["t1", "t2"])
     preparation = Preparation(task.contrasts, 2.0, [], None)
-    return Patches(find_subjects(data), task, preparation, scratch, 64, 96, 3, variety=0.5, **settings)
+    return Patches(find_subjects(data), task, preparation, cache, 64, 96, slices, variety=0.5, **settings)
 
 
 @pytest.fixture
@@ -30,7 +30,7 @@ def labelled(brain, tmp_path):
 
 
 def test_labels_lie_on_their_lesions_in_every_plane(labelled, tmp_path):
-    batch = patches_of(labelled, tmp_path, margin=1).draw(0)
+    batch = patches_of(labelled, tmp_path, slices=5).draw(0)
     t2 = batch["image"][:, 1, 2]
     assert batch["image"].shape == (64, 2, 5, 96, 96)
     assert batch["labels"].flatten(1).any(1).sum() > 8
@@ -39,7 +39,7 @@ def test_labels_lie_on_their_lesions_in_every_plane(labelled, tmp_path):
 
 
 def test_gathering_from_one_tensor_as_a_gpu_does_cuts_the_same_patches(labelled, tmp_path):
-    patches = patches_of(labelled, tmp_path, margin=1)
+    patches = patches_of(labelled, tmp_path, slices=5)
     copied = patches.draw(0)
     patches.crops.resident = torch.cat([torch.tensor(array).flatten() for array in patches.store])
     assert all(torch.equal(value, copied[key]) for key, value in patches.draw(0).items())

@@ -66,6 +66,12 @@ def test_layouts_are_read_as_subjects_with_contrasts(tmp_path, files, expected):
     assert {str(subject.name): set(subject.scans) for subject in find_subjects(folder_of(tmp_path, files))} == expected
 
 
+def test_a_subject_whose_name_sounds_like_a_localizer_is_kept(tmp_path):
+    files = ["survey7_t1.nii", "survey7_t2.nii", "Scout/Scout_t1.nii", "a/t1.nii", "a/scout_t2.nii"]
+    found = {str(subject.name): set(subject.scans) for subject in find_subjects(folder_of(tmp_path, files))}
+    assert found == {"survey7": {"t1", "t2"}, "Scout": {"t1"}, "a": {"t1"}}
+
+
 def test_two_files_for_one_contrast_are_refused(tmp_path):
     (subject,) = find_subjects(folder_of(tmp_path, ["a/t1c.nii", "a/T1POST.nii", "a/t2.nii"]))
     assert subject.pick(["t2"]) == {"t2": tmp_path / "a/t2.nii"}

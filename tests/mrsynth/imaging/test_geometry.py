@@ -7,7 +7,7 @@ from scipy.ndimage import affine_transform
 
 from mrsynth.imaging.geometry import PLANES, Slicing, bounding_box, resample
 from mrsynth.io.volumes import read_volume
-from mrsynth.nn.devices import PIXELS_PER_BATCH
+from mrsynth.nn.batching import PIXELS_PER_BATCH
 
 
 def ramp(shape, affine):

@@ -103,11 +103,15 @@ def test_whatever_is_written_is_read(head, tmp_path, format):
     settings = {"coils": 3, "snr": "inf", "echo_time": 7, "field_strength": 1.5, "readout_oversampling": 2}
     (truth,) = mrsynth.simulate_kspace(head["t1"], 1, **settings | {"readout_oversampling": 1})
     mrsynth.simulate_kspace(head["t1"], 1, format=format, out=tmp_path, **settings)
-    (pair,) = find_pairs(tmp_path)
+    (pair,) = find_pairs(tmp_path, force=True)
     np.testing.assert_allclose(as_complex(pair.raw), truth.image, atol=0.01)
     assert pair.raw.pixel == pytest.approx((3, 3))
     assert vars(pair.parameters()) == {"sequence": "gradient-echo", "echo_time": 7, "field_strength": 1.5}
     assert "made by mrsynth" in pair.label
+    with pytest.raises(mrsynth.MrsynthError, match="mrsynth made all the k-space"):
+        find_pairs(tmp_path)
+    np.save(tmp_path / "measured.npy", truth.kspace.numpy())
+    assert [str(pair.name) for pair in find_pairs(tmp_path)] == ["measured.npy"]
 
 
 def test_training_and_evaluation_read_arrays_and_skip_other_ones(truth, tmp_path):

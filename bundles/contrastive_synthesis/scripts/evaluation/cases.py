@@ -70,7 +70,7 @@ def _holds(name: str, words: str) -> bool:
 
 
 def _last_contrast(name: str, acquired: Sequence[str]) -> str:
-    """As in T2/SUBJECT.nii and SUBJECT_t1_to_t2_fake.nii. What follows "from" are sources."""
+    """The contrast that a path names last, as in SUBJECT_t1_to_t2_fake.nii. Words after "from" are sources."""
     name = re.sub(r"[-_]from[-_][^/]*", "", name)
     words = map(contrast_name, [split_name(stem(Path(name)))[1], *reversed(re.split(r"[\W_]+", name))])
     return next((word for word in words if word in OTHER_NAMES or word in acquired), "")
@@ -91,7 +91,7 @@ def read_prediction(path: Path, is_ct: bool, force: bool) -> Volume:
 def compare(
     subject: Subject, examination: Examination, target: str, made: Volume, is_ct: bool, sd: Volume | None = None
 ) -> Comparison:
-    """On the acquired scan's grid. What the prediction does not reach is air in both."""
+    """The two are compared on the acquired scan's grid. What the prediction does not reach is air in both."""
     scan, air = examination.scans[target], AIR * is_ct
     grid = scan.volume.grid
     reached = resample(Volume(torch.ones_like(made.voxels), made.grid), grid).numpy() > 0

@@ -128,7 +128,7 @@ class ContrastEvaluation(Pipeline[ScoringJob]):
     def _tasks(self, subject: Subject) -> Sequence[tuple[list[str], str]]:
         if subject.problem:
             return [([], "any contrast")]
-        if self.predictions:  # these need no source, so a subject may have the target alone
+        if self.predictions:  # These need no source, so a subject may have the target alone.
             others = self.task.sources or subject.scans
             targets = (name for name in self.task.targets if name in subject.scans)
             return [([name for name in others if name != t and name in subject.scans], t) for t in targets]

@@ -73,7 +73,7 @@ class Report:
 
 
 def _means(group: list[Row]) -> Row:
-    """Of one task and region. A person counts once, with the mean of their visits."""
+    """The means of one task and region. A person counts once, with the mean of their visits."""
     verdicts = [row["trained_on"] for row in group]
     seen = [f"{verdict}: {verdicts.count(verdict)}" for verdict in ("yes", "unknown") if verdict in verdicts]
     means = {"task": group[0]["task"], "region": group[0]["region"], "subjects": len(group)}

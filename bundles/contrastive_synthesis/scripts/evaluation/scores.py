@@ -17,7 +17,7 @@ from . import trust
 HOUNSFIELD = (-1024.0, 3071.0)
 """CT is clipped to this range, since scanners pad it with lower values."""
 ENHANCED, PLAIN = 1.3, 1.15
-"""In medians of the acquired brain without its lesions: above the first is enhanced, and below the second is not."""
+"""A voxel is enhanced above the first and plain below the second, in medians of the acquired healthy brain."""
 
 
 @dataclass(frozen=True)

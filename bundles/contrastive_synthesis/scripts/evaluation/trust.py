@@ -9,7 +9,7 @@ DEPTH, SHELL, LESION_MARGIN, EDGE_SMOOTHING = 5.0, 3.0, 2.0, 0.7
 """In mm: from the brain's outline to its deep part, the tissue around a lesion, what still belongs to a lesion, and
 the smoothing that leaves noise out of edges."""
 LEAST_VOLUME = 15.0
-"""In mm³. Smaller lesions are not counted."""
+"""A lesion of fewer mm³ than this is not counted."""
 LEAST_CONTRAST = 0.05
 """A lesion that differs less from the tissue around it does not show in that contrast, and is not counted."""
 
@@ -34,7 +34,7 @@ def sharpness(acquired: np.ndarray, synthetic: np.ndarray, deep: np.ndarray, spa
     """The mean strength of edges, over the acquired scan's."""
 
     def strength(image: np.ndarray) -> float:
-        widths = np.maximum(EDGE_SMOOTHING / spacing, 0.4)  # a narrower Gaussian has no slope between voxels
+        widths = np.maximum(EDGE_SMOOTHING / spacing, 0.4)  # A narrower Gaussian has no slope between voxels.
         slopes = (ndimage.gaussian_filter(image, widths, order)[deep] for order in np.eye(3, dtype=int))
         return float(np.sqrt(sum((slope / size) ** 2 for slope, size in zip(slopes, spacing, strict=True))).mean())
 

@@ -50,7 +50,7 @@ def _head(placement: Placement) -> Volume:
 
 
 def _write_transform(registered: Grid, path: Path) -> None:
-    """As ITK resamples: from points of the output to points of the scan as it was given, in LPS."""
+    """The transform leads from points of the output to points of the given scan in LPS, as ITK needs it to resample."""
     import SimpleITK as sitk
 
     matrix, shift = nib.affines.to_matvec(

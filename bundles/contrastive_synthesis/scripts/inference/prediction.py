@@ -15,7 +15,7 @@ from ..networks import SynthesisNetwork
 SLAB = 12
 """So many slices are cropped alike. It is the same on all hardware, since margins change the result."""
 LEVELLING = 2.0
-"""In slices: the standard deviation over which their mean brightness is smoothed."""
+"""The slices' mean brightness is smoothed with a standard deviation of so many slices."""
 
 
 def predict(network: SynthesisNetwork, volume: Tensor, wanted: Sequence[int], blends: bool, precision: str) -> Tensor:

@@ -20,7 +20,7 @@ TITLE = "Synthetic contrasts, least sure first"
 DEPTHS = (0.7, 0.5, 0.3)
 """Where the pictured slices lie in the stack."""
 BRIGHTEST_SD = 0.5
-"""In medians of tissue. It is the same in every picture, so that they can be compared."""
+"""The brightest colour stands for so many medians of tissue in every picture, so that they can be compared."""
 
 
 def shown_slices(stack: Tensor) -> np.ndarray:

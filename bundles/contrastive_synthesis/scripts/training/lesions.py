@@ -86,7 +86,7 @@ def bright_spots(flair: Tensor) -> Tensor:
 
 
 def emphasis(lesions: Tensor) -> Tensor:
-    """From 0 to 1. Inside a large lesion it falls to a quarter, since those have pixels enough to count."""
+    """A weight from 0 to 1. Inside a large lesion it falls to a quarter, since that has pixels enough to count."""
     return lesions * (1 - 0.75 * _smooth(lesions, 15))
 
 

@@ -7,9 +7,9 @@ from torch import Tensor
 from ..networks import gradient_magnitude
 
 SHADING = 16
-"""In pixels: the scale above which a difference in brightness is mostly the scanner's."""
+"""Over more pixels than this, a difference in brightness is mostly the scanner's."""
 EDGE_BLOCK = 6
-"""In pixels: how far an edge may be from its place and still count."""
+"""An edge may be so many pixels from its place, and still count."""
 
 
 def nt_xent(pairs: Tensor, temperature: float) -> Tensor:

@@ -34,7 +34,7 @@ def usual_pixel(subjects: Sequence[Subject], plane: str | None) -> float:
     """The median pixel size of the subjects' finest scans, in mm."""
     pixels = []
     for subject in subjects:
-        with suppress(MrsynthError):  # reading the scans reports this, with every other problem
+        with suppress(MrsynthError):  # Reading the scans reports this, with every other problem.
             pixels += [_pixel(path, plane) for path in list(best_grid_first(subject.scans).values())[:1]]
     return round(float(np.median(pixels or [1.0])), 3)
 
@@ -129,7 +129,7 @@ class Patches:
         return prepared, centres_of(prepared.numpy()) | {
             "fingerprints": [scan.fingerprint for scan in examination.scans.values()],
             "stripped": examination.is_stripped or placement.brain_extracted,
-            "isotropic": self.preparation.is_thin(placement),  # only these show the other planes sharply
+            "isotropic": self.preparation.is_thin(placement),  # Only these show the other planes sharply.
             "gap": float(placement.slicing.spacing[0] / self.preparation.pixel),
         }
 

@@ -26,7 +26,7 @@ SAMPLES = 8
 """Each scan is compared with at least so many samples, spread over its slices."""
 SINGULAR_VALUES = 8
 FINE_PHASE_SHOWN = 0.5
-"""In radians."""
+"""The pictures' colours end at this many radians."""
 
 
 class KspaceEvaluation:

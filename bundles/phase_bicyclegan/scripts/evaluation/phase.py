@@ -43,7 +43,8 @@ class PhaseEvaluation(Pipeline[ScoringJob]):
         self.synthesis, self.record, self.seed = PhasePipeline(model, settings), model.record, settings.seed
         self.page, self.table = claim_report(settings.output_dir, settings.overwrite, "scores.csv")
         with user_errors():
-            self.split, self.pairs = held_out(find_pairs(settings.dataset_dir), settings.split, self._was_trained_on)
+            pairs = find_pairs(settings.dataset_dir, settings.force)
+        self.split, self.pairs = held_out(pairs, settings.split, self._was_trained_on)
         weights, is_required = settings.fid_weights, bool(settings.fid or settings.fid_weights)
         self.inception = None if settings.fid is False else _inception(weights, settings.device, is_required)
         self.features: dict[str, list[Tensor]] = {"measured": [], "encoded": [], "random": []}

@@ -35,7 +35,7 @@ def describe(phase: Tensor, tissue: Tensor) -> tuple[dict[str, float], np.ndarra
 
 def compare(measured: Tensor, encoded: Tensor, random: list[Tensor], tissue: Tensor) -> dict[str, float]:
     """The random samples' figures beside the measured phase's, and how far the samples lie from it and each other."""
-    box = bounding_box(tissue, margin=2)  # all that a second difference reaches
+    box = bounding_box(tissue, margin=2)  # A second difference reaches this far.
     measured, encoded, tissue, *random = (image[box] for image in (measured, encoded, tissue, *random))
     truth, true_steps = describe(measured, tissue)
     drawn, drawn_steps = zip(*(describe(phase, tissue) for phase in random), strict=True)

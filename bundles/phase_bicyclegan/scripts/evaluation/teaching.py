@@ -41,7 +41,7 @@ class Lesson:
         return {**simulated, **({MEASURED: self._measured} if self.taught else {})}
 
     def steps_within(self, minutes: float) -> int:
-        """For each VarNet, so that all of them train in about this time."""
+        """The steps that each VarNet may take, so that all of them train in about this time."""
         each = varnet.seconds_per_step(partial(self._simulated, None, 0), self.device)
         return max(1, round(60 * minutes / (each * len(self.seeds) * len(self.teachers))))
 

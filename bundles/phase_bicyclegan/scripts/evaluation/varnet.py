@@ -44,7 +44,7 @@ def calibration_images(kspace: Tensor, mask: Tensor) -> Tensor:
 
 
 class CalibrationMaps(nn.Module):
-    """In the place of MONAI's learnt estimate, which minutes of training would not teach."""
+    """Coil maps from the calibration lines. Minutes of training would not teach MONAI's learnt estimate."""
 
     def forward(self, kspace: Tensor, mask: Tensor) -> Tensor:
         coils = calibration_images(torch.view_as_complex(kspace), mask)
@@ -90,7 +90,7 @@ def _scale(example: Example) -> Tensor:
 
 
 def _strip(example: Example, generator: torch.Generator) -> Example:
-    """About a row that is chosen by its signal."""
+    """Cut a strip around a random row, which is the likelier the more signal it has."""
     readout = example.kspace.shape[1]
     if readout <= STRIP:
         return example
@@ -101,7 +101,7 @@ def _strip(example: Example, generator: torch.Generator) -> Example:
 
 
 def train(example: Callable[[int], Example], steps: int, seed: int, device: torch.device) -> VarNet:
-    """On the example of each step, with L1. One seed gives the same first weights whatever the examples."""
+    """Train with L1 on the example of each step. One seed gives the same first weights whatever the examples."""
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
         network = VarNet().to(device)
@@ -119,7 +119,7 @@ def train(example: Callable[[int], Example], steps: int, seed: int, device: torc
 
 
 def seconds_per_step(example: Callable[[int], Example], device: torch.device, steps: int = 6) -> float:
-    train(example, 1, 0, device)  # the first step loads libraries
+    train(example, 1, 0, device)  # The first step loads libraries.
     start = time.monotonic()
     train(example, steps, 0, device)
     return (time.monotonic() - start) / steps

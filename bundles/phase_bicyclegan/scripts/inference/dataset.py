@@ -91,7 +91,7 @@ class KspaceDataset(Dataset[Any]):
         self.phase, self.receiver = SlicePhase(model, settings), receiver or Receiver(settings)
         self.plane, self.seed, self.force, self.transform = settings.plane, settings.seed, settings.force, transform
         magnitude, dataset_dir, split = settings.magnitude, settings.dataset_dir, settings.split
-        self.epoch = torch.zeros((), dtype=torch.int64).share_memory_()  # persistent workers see it change
+        self.epoch = torch.zeros((), dtype=torch.int64).share_memory_()  # Persistent workers see it change.
         found, is_folder = find_magnitudes(magnitude, dataset_dir)
         if is_folder and any(split_of(name.parts[0]) for name in found if len(name.parts) > 1):
             found = {name: source for name, source in found.items() if split_of(name.parts[0]) == split}

@@ -12,7 +12,7 @@ def least_squares(verdicts: list[Tensor], label: float) -> Tensor:
 
 
 def kl_divergence(mean: Tensor, log_variance: Tensor) -> Tensor:
-    """From the standard normal: summed over z but averaged over the batch, so that batch size does not weight it."""
+    """The divergence from the standard normal. It is averaged over the batch, so that batch size does not weight it."""
     return 0.5 * (mean**2 + log_variance.exp() - 1 - log_variance).sum(1).mean()
 
 

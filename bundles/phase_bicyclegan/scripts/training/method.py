@@ -21,7 +21,7 @@ from .losses import diversity, kl_divergence, least_squares, steepness
 from .plan import PhasePlan
 
 COLLAPSED = 0.25
-"""In radians. Samples closer than this are the same phase to a reconstructor."""
+"""Samples that differ by fewer radians than this are the same phase to a reconstructor."""
 DIVERGED = 10
 """A reconstruction loss several times that of drawing no field at all for pure noise."""
 

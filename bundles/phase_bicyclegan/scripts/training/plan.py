@@ -33,7 +33,7 @@ class PhasePlan(Plan[PhaseTrainingSettings]):
             self._follow_earlier_checkpoint()
         if self.origin and settings.keep_learnt:
             self._keep(self.origin.settings(Learnt))
-        self.pairs = find_pairs(settings.dataset_dir)
+        self.pairs = find_pairs(settings.dataset_dir, settings.force)
         self.training_pairs = in_split(self.pairs, "train")
         self.matrix = self.settings.matrix or usual_matrix(self.training_pairs, settings.plane)
         self.network = self.blueprints["network_def"].build()

@@ -25,14 +25,14 @@ from ..pairs import Pair
 from ..preparation import MagnitudeScan
 
 MAX_STEP = 0.4
-"""In radians a pixel. Where the typical step is larger, wraps are too dense to tell from noise."""
+"""Where the typical step is more radians a pixel than this, wraps are too dense to tell from noise."""
 
 
 def usual_matrix(pairs: Sequence[Pair], plane: str | None) -> int:
     """The median of the slices' longer sides, as a multiple of 16 from 64 to 256."""
     sides = []
     for pair in pairs:
-        with suppress(MrsynthError):  # reading the scans reports this, with every other problem
+        with suppress(MrsynthError):  # Reading the scans reports this, with every other problem.
             sides.append(pair.longer_side(plane))
     return int(np.clip(16 * np.rint(np.median(sides or [0]) / 16), 64, 256))
 

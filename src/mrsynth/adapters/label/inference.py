@@ -26,9 +26,9 @@ _current: ContextVar[tuple[Synthesis[Any, Any], Any]] = ContextVar("current")
 
 
 class WrittenFile(str):
-    """The path of a result. MONAI Label passes it on as it would an array, and asks only for its shape."""
+    """The path of a result. MONAI Label passes it on as it would an array, and asks only for its shape and type."""
 
-    shape = (1, 1, 1)
+    shape, dtype = (1, 1, 1), "float32"
 
 
 class Steps:
@@ -74,7 +74,7 @@ class Steps:
 
 
 def _written(image: nib.Nifti1Image, request: Request) -> WrittenFile:
-    """In the format that the client asks for, or else in that of its own file. The server deletes it after sending."""
+    """Write the format that the client asks for, or else that of its upload. The server deletes the file later."""
     asked = VOLUME_SUFFIX.search(request.get("result_extension") or request["image_path"])
     suffix = asked[0].lower() if asked and asked[0].lower() in (".nii", ".nrrd", ".mha") else ".nii.gz"
     descriptor, name = tempfile.mkstemp(suffix)

@@ -20,13 +20,13 @@ from ..geometry import Slicing, resize
 from .network import CLASSES, PIXEL, BrainFinder
 
 SAMPLED = 9
-"""Slices."""
+"""A scan's appearance is judged on so many slices."""
 LEAST_BRAIN = 6000
-"""In mm², in the best slice. A section through the middle of an adult's brain has 15,000."""
+"""A scan shows a brain if some slice has so many mm² of it. A section through an adult's has up to 15,000."""
 SKULL = 0.2
 """The share of tissue outside the brain from which a scan counts as a whole head."""
 MAX_FIELD = 1000
-"""In mm. No head scan is wider."""
+"""No head scan is wider than so many mm."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ def judge_appearance(volume: Volume, median: float) -> Appearance:
         return Appearance(median)
     is_bright = sample > threshold_otsu(sample.ravel())
     bright, dark = float(np.median(sample[is_bright])), float(np.median(sample[~is_bright]))
-    unit, floor = (bright, dark) if bright > 2 * median else (median, 0.0)  # a bright background drags the median down
+    unit, floor = (bright, dark) if bright > 2 * median else (median, 0.0)  # A bright background drags the median down.
     occupied = np.flatnonzero(sample.max((1, 2)) > min(0.6 * unit, bright / 2))
     chosen = np.unique(occupied[np.linspace(0, len(occupied) - 1, SAMPLED + 2)[1:-1].round().astype(int)])
     slices = resize((stack[chosen] - floor) / (unit - floor), slicing.size_at(PIXEL))
@@ -74,12 +74,12 @@ def brain_probability(volume: Volume, appearance: Appearance) -> Volume:
     as_stored, pooled = volume.voxels.permute(2, 1, 0)[None], np.minimum(shape, volume.grid.shape)[::-1]
     small = F.adaptive_avg_pool3d(as_stored, pooled.tolist()).permute(0, 3, 2, 1)
     small = F.interpolate(small[None], shape.tolist(), mode="trilinear")[0, 0]
-    if appearance.floor:  # the network knows only quiet backgrounds
+    if appearance.floor:  # The network knows only quiet backgrounds.
         small = torch.from_numpy(ndimage.gaussian_filter(small.numpy(), 0.7)) - 1.5 * appearance.floor
     small = small / (appearance.unit - appearance.floor)
     axes = [axis for axis in range(3) if np.delete(extent, axis).min() > 80] or [Slicing.of(volume.grid).axis]
     outside = torch.stack([_probabilities(small.movedim(axis, 0))[:, 0].movedim(0, axis) for axis in axes]).mean(0)
-    smooth = torch.from_numpy(ndimage.gaussian_filter(outside.numpy(), 1))  # the planes disagree in thin strands
+    smooth = torch.from_numpy(ndimage.gaussian_filter(outside.numpy(), 1))  # The planes disagree in thin strands.
     inside = F.interpolate(1 - smooth.permute(2, 1, 0)[None, None], volume.grid.shape[::-1], mode="trilinear")
     return Volume(inside[0, 0].permute(2, 1, 0), volume.grid)
 
@@ -99,8 +99,8 @@ def _probabilities(slices: Tensor) -> Tensor:
 
 @cache
 def _network() -> BrainFinder:
-    """On the CPU and in float32, so that all hardware gives the same verdict."""
-    with torch.device("meta"):  # drawing first weights would disturb the caller's random numbers
+    """It runs on the CPU and in float32, so that all hardware gives the same verdict."""
+    with torch.device("meta"):  # Drawing first weights would disturb the caller's random numbers.
         network = BrainFinder()
     network.load_state_dict(read_tensors(Path(__file__).with_name("weights.pt")), assign=True)
     return place(network.float(), "cpu").eval()

@@ -6,9 +6,9 @@ from torch import Tensor, nn
 from ...nn.unet import HalfResolutionUNet
 
 PIXEL = 2.0
-"""In mm."""
+"""The finder's pixels are so many mm wide."""
 CLASSES = ("outside", "t1", "t2", "flair", "other")
-"""Of a pixel: outside the brain, or brain that looks like one of these."""
+"""A pixel lies outside the brain, or in brain that looks like one of these contrasts."""
 
 
 class BrainFinder(nn.Module):
