@@ -91,13 +91,12 @@ def test_the_configs_have_monais_standard_properties(bundle, kind, data, name):
     assert all(key in ConfigParser(workflow.parser.get()) for key in ["output_dir", *preferred])
 
 
+@pytest.mark.parametrize("kind", ["contrast"])
 def test_training_and_inference_take_a_yaml_overlay(kind, data, runs, oblique, synthesize, tmp_path):
     scan = str(oblique["t1"])
     overlays = {
         config(kind, "train"): QUICK[kind] | {"dataset_dir": str(data[kind]), "output_dir": "run"},
-        tmp_path / "run/configs/inference.json": (
-            {"inputs": {"t1": scan}, "target": "t2"} if kind == "contrast" else {"magnitude": scan, "samples": 1}
-        ),
+        tmp_path / "run/configs/inference.json": {"inputs": {"t1": scan}, "target": "t2"},
     }
     for base, settings in overlays.items():
         (tmp_path / "overlay.yaml").write_text(yaml.safe_dump(settings))

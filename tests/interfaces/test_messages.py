@@ -26,7 +26,8 @@ def test_the_command_line(tmp_path, arguments, message):
 
 
 @pytest.mark.parametrize(
-    ("settings", "message"), [({"dataset_dir": "."}, "No subjects"), ({"dataset_dri": "."}, "Did you mean dataset_dir")]
+    ("kind", "settings", "message"),
+    [("contrast", {"dataset_dir": "."}, "No subjects"), ("phase", {"dataset_dri": "."}, "Did you mean dataset_dir")],
 )
 def test_the_config(kind, tmp_path, settings, message):
     result = monai_run("training", config(kind, "train"), settings, tmp_path)

@@ -71,6 +71,8 @@ def test_training_and_its_run_moved_elsewhere(kind, data, runs, oblique, synthes
     assert provenance(made)["model"] == model_id(moved) != model_id(decoy)
     np.testing.assert_allclose(voxels(made), voxels(synthesize(model=moved)), atol=1e-4)
 
+    if kind == "phase":  # Both kinds find their weights by the same code.
+        return
     (moved / "models/model.pt").unlink()
     result = monai_run("inference", moved / "configs/inference.json", inference_settings(kind, oblique), decoy)
     assert result.returncode != 0

@@ -7,7 +7,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from mrsynth.cohorts.splits import Split
 from mrsynth.common.errors import MrsynthError
-from mrsynth.common.settings import Location, Seed, Settings
+from mrsynth.common.settings import Location, Seed, Settings, within
 from mrsynth.inference.settings import InferenceSettings
 from mrsynth.io.parameters import SequenceName
 from mrsynth.kspace.settings import ScannerSettings
@@ -30,7 +30,7 @@ class Learnt(Settings):
 
 @dataclass(frozen=True, kw_only=True)
 class PhaseSettings(InferenceSettings):
-    """`echo_time` is in ms, and `field_strength` in T. `noise_from` says where the level of phase noise is measured.
+    """`noise_from` says where the level of phase noise is measured.
 
     `spread` is z's standard deviation. Below the training's 1, it avoids the tails, whose fields are steeper than
     measured ones. `echo_shift` is how far, in samples of k-space, an echo typically lies off the centre on each axis.
@@ -44,8 +44,8 @@ class PhaseSettings(InferenceSettings):
     echo_shift: Annotated[float, Field(ge=0, le=32)]
     noise_from: Literal["air and tissue", "tissue"]
     sequence: SequenceName | None
-    echo_time: Annotated[float, Field(ge=0.1, le=500)] | None
-    field_strength: Annotated[float, Field(ge=0.001, le=25)] | None
+    echo_time: Annotated[float, within(0.1, 500, "ms")] | None
+    field_strength: Annotated[float, within(0.001, 25, "T")] | None
     format: Literal["nifti", "dicom"]
 
 

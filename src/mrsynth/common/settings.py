@@ -8,7 +8,7 @@ from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError, validate_call
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError, validate_call
 
 from .errors import MrsynthError, unknown_setting
 
@@ -23,6 +23,17 @@ def as_list(value: Any) -> Any:
 def as_pair(value: Any) -> Any:
     """One value may stand for both of a pair."""
     return value if isinstance(value, list | tuple) else (value, value)
+
+
+def within(low: float, high: float, unit: str) -> AfterValidator:
+    """A range whose refusal names its unit, since a value outside it is most likely in another."""
+
+    def check(value: float) -> float:
+        if not low <= value <= high:
+            raise ValueError(f"should be from {low:g} to {high:g}, in {unit}")
+        return value
+
+    return AfterValidator(check)
 
 
 def _as_path(value: Any) -> Any:

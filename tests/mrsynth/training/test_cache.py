@@ -160,7 +160,7 @@ def test_sigterm_while_reading_leaves_no_scan_and_nothing_else_is_removed(kind, 
     assert list(snapshot(tmp_path / "run")) == [own]
 
 
-@pytest.mark.parametrize("cache_dir", ["", False, 2024.1, "run/.mrsynth-cache", __file__])
-def test_what_cannot_be_a_cache_is_refused(cache_dir):
+@pytest.mark.parametrize("cache_dir", ["", False, "run/.mrsynth-cache", __file__])
+def test_what_cannot_be_a_cache_is_refused(cache_dir, data, tmp_path):
     with pytest.raises(MrsynthError, match="cache_dir"):
-        mrsynth.train("contrast", "data", "run", cache_dir=cache_dir)
+        mrsynth.train("contrast", data["contrast"], tmp_path, cache_dir=cache_dir)

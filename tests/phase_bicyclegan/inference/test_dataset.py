@@ -52,7 +52,7 @@ def test_any_number_of_workers_gives_the_same_epochs(dataset, workers, context):
 
 
 def test_wrong_settings_are_refused(data):
-    with pytest.raises(MrsynthError, match="masks must be one of random, equispaced"):
+    with pytest.raises(MrsynthError, match="masks should be 'random', 'equispaced'"):
         kspace_dataset(data["phase"], masks=["spiral"])
     with pytest.raises(MrsynthError, match="Did you mean accelerations"):
         kspace_dataset(data["phase"], acceleration=4)
@@ -103,7 +103,7 @@ def test_a_matrix_changes_no_phase(head):
     plain, padded = (kspace_dataset(head["t1"], matrix=matrix)[5]["image"] for matrix in (None, 320))
     assert padded.shape == (320, 320)
     assert torch.equal(centred(padded, plain.shape), plain)
-    with pytest.raises(MrsynthError, match="set target_matrix"):
+    with pytest.raises(MrsynthError, match="There is no setting matrix"):
         sample_phase(head["t1"], matrix=320)
 
 

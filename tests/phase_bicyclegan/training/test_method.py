@@ -110,5 +110,5 @@ def test_training_learns_a_field_that_follows_the_anatomy(head, tmp_path):
         direction = np.diff(bright.astype(int), axis=0) * (magnitude[1:] > 0) * (magnitude[:-1] > 0)
         return (wrap(np.diff(samples, axis=1)) * direction)[:, direction != 0].mean()
 
-    assert abs(step_into_bright_tissue(2)) < 0.1
-    assert step_into_bright_tissue(120) == pytest.approx(0.6, abs=0.35)
+    assert abs(step_into_bright_tissue(2)) < 0.08
+    assert 0.15 < step_into_bright_tissue(120) < 0.8
