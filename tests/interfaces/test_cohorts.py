@@ -176,3 +176,14 @@ def test_a_mask_is_no_scan(brain):
     mask = nib.Nifti1Image(np.uint8(voxels(brain["t1"]) > 0), brain["t1"].affine)
     with pytest.raises(MrsynthError, match="as a mask does"):
         mrsynth.synthesize_contrast({"t1": mask}, "t2")
+
+
+def test_thick_slices_in_an_uncompressed_file_go_on_a_millimetre_grid(head, tmp_path):
+    scan = save(tmp_path / "t1.nii", voxels(head["t1"])[:, :, 4:8], head["t1"].affine)
+    assert mrsynth.synthesize_contrast({"t1": scan}, "t2", grid="1mm").shape[2] == 24
+
+
+def test_the_file_that_gives_the_grid_is_never_replaced(head, tmp_path):
+    grid = save(tmp_path / "grid.nii", voxels(head["t2"]), head["t2"].affine)
+    with pytest.raises(MrsynthError, match="is an input"):
+        mrsynth.synthesize_contrast({"t1": head["t1"]}, "t2", grid=grid, out=grid, overwrite=True)

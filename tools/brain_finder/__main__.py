@@ -34,7 +34,8 @@ def main(
     data: Annotated[Path, typer.Argument(help="Holds brats18, ixi_heads, ms_raw, head_labels and abdomen_phase.")],
     brats23: Annotated[Path, typer.Argument(help="Holds train of BraTS 2023.")],
     out: Annotated[Path, typer.Option(help="The file of weights.")],
-    steps: int = 7000,
+    steps: int = 6000,
+    start: Annotated[Path | None, typer.Option(help="Weights to go on from, in place of the first.")] = None,
 ) -> None:
     torch.manual_seed(0)
     subjects = [
@@ -52,6 +53,8 @@ def main(
         bodies=[Slicing.of(volume.grid).stack(volume.voxels) / tissue_median(volume) for volume in magnitudes],
     )
     network, losses = first_network(), []
+    if start:
+        network.load_state_dict(torch.load(start))
     chosen = optimizers(network.unet, network.parameters(), RATE)
     for step in range(steps):
         images, labels = map(torch.stack, zip(*(heads.draw() for _ in range(BATCH)), strict=True))

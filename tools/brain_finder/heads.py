@@ -31,16 +31,19 @@ class Heads:
         kinds = self._body, self._real_head, self._simulated_head, self._brain
         image, labels = kinds[self.random.choice(len(kinds), p=[0.04, 0.27, 0.12, 0.57])]()
         image = image.clamp(min=0) ** np.exp(self.random.normal(0, 0.22)) * (0.1 * self._field(3)).exp()
-        if self._chance(0.2):  # Some pipelines clip the brightest values.
-            image = image.clamp(max=self._between(1.1, 2))
+        if self._chance(0.35) and labels.any():  # Some pipelines clip the brightest values, and the darkest.
+            dark, bright = np.percentile(image[labels != 0], [self._between(0, 3), self._between(88, 100)])
+            image = (image.clamp(max=bright) - self._chance(0.5) * min(dark, bright / 2)).clamp(min=0)
         return image * np.exp(self.random.normal(0, 0.2)), labels
 
     def _real_head(self) -> tuple[Tensor, Tensor]:
         anatomy = self._any(self.heads)
         image, distance = anatomy.at(self._plane(through_neck=True) / torch.tensor(anatomy.outline.radii).float())
         label = CLASSES.index(anatomy.contrast)
-        if self._chance(0.3):
+        if self._chance(0.2):
             image, label = self._recoloured(image, 0.05), ANY_BRAIN
+        elif self._chance(0.4) and (distance < 0).sum() > 200:
+            return image / image[distance < 0].median() * (distance < self._between(0, 3)), label * (distance < 0)
         # Coils, fat suppression and contrast agent change the rest of the head more than the brain.
         image = torch.where(distance > 2, image * (self.random.normal(0, 0.25) + 0.2 * self._field(8)).exp(), image)
         return self._noisy(image), label * (distance < 0)
@@ -61,6 +64,10 @@ class Heads:
         points = self._plane() / torch.tensor(anatomy.outline.radii).float()
         image, distance = anatomy.at(points)
         label, brain = CLASSES.index(anatomy.contrast), distance < 0
+        if self._chance(0.3):  # Spin echoes and thick slices leave little contrast between grey and white matter.
+            slope = self._between(0.3, 1)
+            flat = torch.from_numpy(np.interp(image, [0, 0.75, 9], [0, 1 - slope / 4, 1 + 8 * slope])).float()
+            image = F.avg_pool2d(flat[None], 3, 1, 1)[0].lerp(flat, self.random.random())
         if self._chance(0.04):
             image, label = self._recoloured(image, 0.15) * (image > 0.1), ANY_BRAIN
         elif self._chance(0.05):

@@ -18,7 +18,7 @@ from ..cohorts.splits import Subject, leaks
 from ..cohorts.subjects import find_subjects
 from ..common.errors import MrsynthError
 from ..common.progress import progress_bar
-from ..common.settings import Settings
+from ..common.settings import Location, Settings
 from ..evaluation.tables import write_csv
 from ..io.names import OTHER_NAMES
 from ..io.volumes import Grid, read_grid, read_volume
@@ -28,6 +28,7 @@ from ..io.volumes import Grid, read_grid, read_volume
 class CheckSettings(Settings):
     configs = ("train",)
 
+    data: Location
     hounsfield: Contrasts
     force: bool
     register: bool
@@ -47,7 +48,8 @@ class Finding:
     member: Subject | None = field(default=None, repr=False)
 
 
-def check_data(data: Path, settings: CheckSettings) -> list[Finding]:
+def check_data(settings: CheckSettings) -> list[Finding]:
+    data = settings.data
     subjects, pairs, unnamed = _members(data)
     findings = []
     for members in (subjects, pairs):

@@ -26,13 +26,13 @@ def check(data: Location, *, datalist: Location | None = None, **settings: Any) 
 
         from .checking import CheckSettings, check_data, write_datalist
 
-    checked = ContrastModel().settings(CheckSettings, settings)
+    checked = ContrastModel().settings(CheckSettings, settings | {"data": data})
     if datalist is not None and Path(datalist).suffix.lower() != ".csv":
         raise MrsynthError(f"The datalist is written as CSV, so end {datalist} in .csv.")
     if datalist is not None and Path(datalist).exists() and (not checked.overwrite or Path(datalist).samefile(data)):
         raise MrsynthError(f"{datalist} exists. Choose another name, or pass --overwrite if it is not the data.")
     with user_errors():
-        findings = check_data(Path(data), checked)
+        findings = check_data(checked)
         if datalist is not None:
             write_datalist(findings, Path(datalist))
         return findings

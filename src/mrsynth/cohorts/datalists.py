@@ -87,12 +87,13 @@ def _doubt_in(entry: Entry) -> str:
 
 
 def _split_column(entries: list[Entry]) -> str:
-    """The one called split; or else one, under any name, that holds nothing but names of splits."""
+    """The one called split; or else one, under any name, that names two splits or nothing but splits."""
     values: dict[str, set[str]] = defaultdict(set)
     for entry in entries:
         for key, value in entry.items():
             values[key].add(str(value).strip().lower())
-    named = (key for key in values if key not in NAME_KEYS and values[key] <= set(SPLIT_NAMES))
+    splits = {key: found & SPLIT_NAMES.keys() for key, found in values.items() if key not in NAME_KEYS}
+    named = (key for key, found in splits.items() if len(found) > 1 or found == values[key])
     return "split" if "split" in values else next(named, "split")
 
 

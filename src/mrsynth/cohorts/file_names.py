@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ..io.names import OTHER_NAMES, contrast_in, contrast_name, names_agent, split_name, stem
+from ..io.names import AGENT_NAMES, OTHER_NAMES, contrast_in, contrast_name, names_agent, split_name, stem
 
 _WORD = re.compile(r"\+c\b|[^\W_]+", re.IGNORECASE)
 _TECHNIQUE = re.compile(
@@ -16,7 +16,7 @@ _TECHNIQUE = re.compile(
     r"dark|fluid|brain|bet|ss|(skull)?stripped|reg(istered)?|n4|corrected|resampled|uni"
 )
 """Words that say how a scan was acquired or processed, and nothing of its subject or contrast."""
-_AGENT = re.compile(r"ce|gd|gado?|km|contrast|post|pre|native?")
+_AGENT = re.compile(rf"ce|{AGENT_NAMES}|km|contrast|post|pre|native?")
 _VISIT = ("pre", "post")
 """These mean contrast agent beside a T1, unless other contrasts have them too, as the visits of a treatment do."""
 _AGENT_KEYS = ("ContrastBolusAgent", "ContrastBolusIngredient")

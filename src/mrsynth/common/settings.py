@@ -58,7 +58,12 @@ class Settings:
         if unknown := [key for key in values if key not in cls.names()]:
             raise unknown_setting(unknown[0], cls.names())
         with _plain_message():
-            return TypeAdapter(cls).validate_python(values)
+            settings = TypeAdapter(cls).validate_python(values)
+        for key, value in values.items():
+            # pydantic takes true for 1, and MONAI passes true for an option that was typed without its value.
+            if isinstance(value, bool) and not isinstance(getattr(settings, key), bool):
+                raise MrsynthError(f"{key} needs a value, not {value}.")
+        return settings
 
     @classmethod
     def names(cls) -> list[str]:

@@ -19,11 +19,16 @@ OTHER_NAMES = {
 }
 """Spellings that mean the same contrast. A name that is not here stands for itself."""
 
-_TWO_WORD_CONTRAST = re.compile(r"(?<![a-z0-9])(t1w?[-_](?:ce|c|gd|gad|km|pre|post)|t2w?[-_]flair)$", re.IGNORECASE)
+_TWO_WORD_CONTRAST = re.compile(
+    r"(?<![a-z0-9])(t1w?[-_](?:ce|c|gd|gad|km|pre|post)|t2w?[-_]flair|t2w?[-_ ]star)$", re.IGNORECASE
+)
 _NO_ANATOMY = re.compile(r"\b(map|mip|sub|subtraction|loc|locali[sz]er|scout|survey)\b")
 _T2_STAR = re.compile(r"\*|\b(star|hemo|swi|gre\b|fl2d|ffe)")
-_AGENT = re.compile(r"\b(c|ce|gd|gad|gado|km|contrast|post(?!\W?op))\b")
-_NO_AGENT = re.compile(r"\b(pre|no|non|wo|w/o|without|ohne|sans|nativ|native)\b|\bc-(\s|$)")
+AGENT_NAMES = (
+    "gd|gado?|gadolinium|gadobutrol|gadoterate|gad[ao]vist|dotarem|clariscan|magnevist|omniscan|(multi|pro)hance"
+)
+_AGENT = re.compile(rf"\b(c|ce|{AGENT_NAMES}|km|contrast|post(?!\W?op))\b")
+_NO_AGENT = re.compile(r"\b(pre|no|non|wo|w/o|without|ohne|sans|nativ|native)\b|\bc-(\s|$)|\s-c\b")
 _LAST_WORD = re.compile(r"[^-_. ]*$")
 
 

@@ -67,7 +67,7 @@ def read_grid(source: Source, part: str = "magnitude") -> Grid:
         raise MrsynthError(f"{name} holds {np.prod(image.shape[3:])} volumes. Give one, such as {name}/0.")
     if not 0 < np.prod(shape, dtype=float) <= MAX_VOXELS:
         raise MrsynthError(f"{name} claims {shape} voxels, and the limit is 1024 cubed. Check its header.")
-    packing = MOST_PACKED.get(Path(name).suffix.lower())
+    packing = MOST_PACKED.get(Path(image.get_filename() or "").suffix.lower())
     if packing and Path(name).is_file() and np.prod(shape) > packing * Path(name).stat().st_size:
         raise MrsynthError(f"{name} is cut short: it cannot hold the {shape} voxels that it claims. Copy it again.")
     if packing and Path(name).is_file() and np.prod(shape) > max(2**28, 500 * Path(name).stat().st_size):

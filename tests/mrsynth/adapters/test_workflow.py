@@ -23,6 +23,7 @@ def test_text_stays_text(text):
         ({"train#handler": []}, "no setting train#handler. Did you mean handlers"),
         ({"network_def#widths": "8,16"}, "widths should be a valid list"),
         ({"overlays": ["papr"]}, "papr is not a file. Give a config, or paper"),
+        ({"minutes": True}, "minutes needs a value"),
         ({"minutes": "ten"}, "minutes should be a valid number"),
         ({"overwrite": "perhaps"}, "overwrite should be a valid boolean"),
         ({"precision": "half"}, "precision should be 'auto', "),

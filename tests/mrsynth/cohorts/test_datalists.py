@@ -106,3 +106,8 @@ def test_a_datalist_trains_what_its_folder_does(kind, data, runs, tmp_path):
     (tmp_path / "list.json").write_text(json.dumps(entries))
     run = mrsynth.train(kind, tmp_path / "list.json", tmp_path / "run", **QUICK[kind])
     assert (run / "models/model.pt").read_bytes() == (runs[kind] / "models/model.pt").read_bytes()
+
+
+def test_an_unknown_word_among_the_splits_is_refused_under_any_heading(tmp_path):
+    with pytest.raises(MrsynthError, match="the split of c is 'holdout'"):
+        read(tmp_path, "list.csv", "subject,t1,set\na,a.nii,train\nb,b.nii,test\nc,c.nii,holdout\n")

@@ -72,6 +72,14 @@ def test_a_subject_whose_name_sounds_like_a_localizer_is_kept(tmp_path):
     assert found == {"survey7": {"t1", "t2"}, "Scout": {"t1"}, "a": {"t1"}}
 
 
+@pytest.mark.parametrize(
+    ("name", "contrast"), [("T1 Dotarem", "t1ce"), ("T1_Gadovist", "t1ce"), ("AX T1 -C", "t1"), ("T2_star", "t2star")]
+)
+def test_further_words_may_change_the_contrast(tmp_path, name, contrast):
+    (subject,) = find_subjects(folder_of(tmp_path, [f"a/{name}.nii", "a/FLAIR.nii"]))
+    assert set(subject.scans) == {contrast, "flair"}
+
+
 def test_two_files_for_one_contrast_are_refused(tmp_path):
     (subject,) = find_subjects(folder_of(tmp_path, ["a/t1c.nii", "a/T1POST.nii", "a/t2.nii"]))
     assert subject.pick(["t2"]) == {"t2": tmp_path / "a/t2.nii"}

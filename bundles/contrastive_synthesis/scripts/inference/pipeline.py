@@ -62,13 +62,14 @@ class ContrastPipeline(Synthesis[ContrastJob, Context]):
         else:
             subjects = find_subjects(settings.dataset_dir)
             jobs = folder_jobs(self.model.task, subjects, settings)
-            inputs = [path for subject in subjects for path in subject.files]
+            inputs = [path for subject in subjects for path in (*subject.files, *subject.labels.values())]
             if settings.output_dir:
                 self.review = Review(settings.output_dir, settings.overwrite)
                 self.lists = Lists(settings.output_dir, settings.overwrite, jobs) if settings.complete else None
             jobs = jobs[share]
             add_stamps(jobs, self.model.id, self.model.learnt, settings)
-        return left_to_do(list(map(with_sd, jobs)) if settings.uncertainty else jobs, inputs, settings.overwrite)
+        jobs = list(map(with_sd, jobs)) if settings.uncertainty else jobs
+        return left_to_do(jobs, [*inputs, settings.grid], settings.overwrite)
 
     def prepare(self, job: ContrastJob) -> tuple[Tensor, Context]:
         subject, wanted_grid = job.subject, self.settings.grid

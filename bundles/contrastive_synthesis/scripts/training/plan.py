@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from mrsynth.cohorts.subjects import find_subjects, in_split
+from mrsynth.common.errors import MrsynthError
 from mrsynth.training.cache import cache_folder
 from mrsynth.training.plan import Plan
 
@@ -32,6 +33,8 @@ class ContrastPlan(Plan[ContrastTrainingSettings]):
         self.subjects = find_subjects(settings.dataset_dir)
         self.training_subjects = in_split(self.subjects, "train")
         self.task = self._task(settings, origin)
+        if unknown := set(settings.hounsfield) - {"ct", *self.task.contrasts}:
+            raise MrsynthError(f"hounsfield names {min(unknown)}, which is not among the contrasts to train.")
         self.learning_rate, pixel = settings.learning_rate or LEARNING_RATE, settings.pixel
         if origin and set(self.task.contrasts) <= set(origin.task.contrasts):
             # A model that is only adapted keeps its pixel size, since all that it learnt is at that scale.

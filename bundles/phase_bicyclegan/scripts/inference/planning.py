@@ -81,7 +81,7 @@ def sample_jobs(
         raise MrsynthError("like belongs to one magnitude. Give that file instead of a folder.")
     count = USUAL_SAMPLES * (like is None) if settings.samples is None else settings.samples
     if not (samples := list[Sample]([*[ENCODED] * (like is not None), *range(count)])):
-        raise MrsynthError("samples should be at least 1, unless like is given.")
+        raise MrsynthError("samples should be at least 1, unless --like gives measured phase.")
     jobs, owners = [], dict[str, Source]()
     for name, source in scans.items():
         if (owner := owners.setdefault(file_name(name, 0), source)) is not source:
