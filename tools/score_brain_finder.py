@@ -31,13 +31,13 @@ def main(
 ) -> None:
     scans = list(held_out([*(data / folder for folder in COHORTS[split]), brats23 / split]))
     swaps = [(other, scan) for name, scan in scans for other in ("t1", "t2", "flair") if other != CLASS_OF[name]]
-    t1s = [(name, scan.appearance.contrasts) for name, scan in scans if CLASS_OF[name] == "t1"]
+    t1s = [(name, scan.appearance.enhanced) for name, scan in scans if CLASS_OF[name] == "t1"]
     counts = {
         "Rightly named scans that are refused": [bool(mistaken_for(name, scan.appearance)) for name, scan in scans],
         "Swaps among T1, T2 and FLAIR that are caught": [
             bool(mistaken_for(name, scan.appearance)) for name, scan in swaps
         ],
-        "T1 and T1ce that are told apart": [max(("t1", "t1ce"), key=seen.get) == name for name, seen in t1s],
+        "T1 and T1ce that are told apart": [(enhanced > 0.5) == (name == "t1ce") for name, enhanced in t1s],
     }
     rows = [{"Measure": name, "Result": f"{sum(found)} of {len(found)}"} for name, found in counts.items()]
     if split == "test":

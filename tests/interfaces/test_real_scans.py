@@ -13,6 +13,7 @@ from nibabel.processing import resample_from_to
 import mrsynth
 from mrsynth.cohorts.examination import Examination
 from mrsynth.imaging.registration import Reference
+from mrsynth.io.names import contrast_name
 from mrsynth.io.volumes import read_volume
 
 pytestmark = pytest.mark.realdata
@@ -112,6 +113,31 @@ def test_no_correctly_named_scan_is_refused(real_data, folder):
     assert findings
     problems = [problem for finding in findings for problem in finding.problems]
     assert [problem for problem in problems if not re.search("no magnitude beside|is undersampled", problem)] == []
+
+
+def test_the_brain_of_each_held_out_head_is_found(real_data):
+    heads = sorted(real_data.glob("ixi_heads/test/*-T1.nii.gz"))
+    assert len(heads) == 4
+    for head in heads:
+        mask = read_volume(head.with_name(head.name.replace("-T1", "-mask")))
+        found, given = Examination.read({"t1": head}, []).brain(mask.grid), mask.voxels > 0
+        assert 2 * (found & given).sum() / (found.sum() + given.sum()) > 0.95
+
+
+def test_tongue_and_neck_are_not_brain(real_data):
+    made = nib.as_closest_canonical(
+        mrsynth.synthesize_contrast({"t1": real_data / "formats/head_with_neck/t1.nii.gz"}, "t2")
+    )
+    heights, spacing = np.nonzero(voxels(made))[2], made.header.get_zooms()
+    assert np.sum((heights.max() - heights) * spacing[2] > 160) * np.prod(spacing) / 1000 < 15
+
+
+@pytest.mark.parametrize("name", ["T1", "T1POST", "T2", "FLAIR"])
+def test_a_clipped_scan_of_another_site_passes_under_other_contrast_curves(real_data, name):
+    scan = nib.load(real_data / f"ms_aligned/patient07/{name}.nii.gz")
+    for power in (0.6, 0.8, 1.3, 1.7):
+        curved = nib.Nifti1Image(voxels(scan).clip(0) ** power, scan.affine)
+        assert Examination.read({contrast_name(name): curved}, []).shows_brain
 
 
 @pytest.fixture(scope="module")

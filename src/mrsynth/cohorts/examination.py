@@ -21,10 +21,18 @@ from .splits import Subject
 
 CLASS_OF = {"t1": "t1", "t1ce": "t1", "t2": "t2", "flair": "flair"}
 """The class that the brain finder sees in each contrast. It cannot tell whether contrast agent was given."""
-DOUBTED, LIKELY = 0.1, 0.7
+DOUBTED, LIKELY = 0.2, 0.6
 """A scan is refused if its own class is less probable than the first, and another more than the second."""
 LEAST_JUDGED = 30
 """The finder mistakes the contrast of a slab too often if it is thinner than so many mm."""
+
+
+def mistaken_for(name: str, appearance: Appearance) -> str | None:
+    """The other contrast that a scan with this name plainly is, if there is one."""
+    if appearance.contrasts.get(CLASS_OF.get(name, ""), 1) >= DOUBTED:
+        return None
+    seen = max(CLASS_OF.values(), key=appearance.contrasts.__getitem__)
+    return seen if appearance.contrasts[seen] > LIKELY else None
 
 
 @dataclass(frozen=True)
@@ -53,13 +61,11 @@ class Scan:
             raise MrsynthError(f"{volume.grid.name} has only two values, as a mask does. Give the scan; {FORCE}")
         appearance = judge_appearance(volume, median)
         can_be_judged = (volume.grid.spacing * volume.grid.shape).min() >= LEAST_JUDGED
-        if not force and can_be_judged and appearance.contrasts.get(CLASS_OF.get(name, ""), 1) < DOUBTED:
-            seen = max(CLASS_OF.values(), key=appearance.contrasts.__getitem__)
+        if not force and can_be_judged and (seen := mistaken_for(name, appearance)):
             doubt = f"{volume.grid.name} is given as {name}, but looks like {seen}."
-            if appearance.contrasts[seen] > LIKELY and not is_listed:
+            if not is_listed:
                 raise MrsynthError(f"{doubt} Check its name, or confirm it in a datalist; {FORCE}")
-            if appearance.contrasts[seen] > LIKELY:
-                log.warning("%s Following the datalist.", doubt)
+            log.warning("%s Following the datalist.", doubt)
         return cls(volume, appearance, mark)
 
 

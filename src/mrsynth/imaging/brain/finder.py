@@ -34,13 +34,14 @@ class Appearance:
     """`contrasts` gives the probability of each that the finder knows, and is empty where no brain shows.
 
     `unit` is the intensity of tissue. `floor` is that of a background so bright that it would pass for tissue, which
-    counts as a skull.
+    counts as a skull. T1 stands for T1ce too, and `enhanced` is the probability that such a scan is a T1ce.
     """
 
     unit: float
     contrasts: dict[str, float] = field(default_factory=dict)
     has_skull: bool = False
     floor: float = 0.0
+    enhanced: float = 0.0
 
 
 def judge_appearance(volume: Volume, median: float) -> Appearance:
@@ -55,16 +56,21 @@ def judge_appearance(volume: Volume, median: float) -> Appearance:
     unit, floor = (bright, dark) if bright > 2 * median else (median, 0.0)  # A bright background drags the median down.
     occupied = np.flatnonzero(sample.max((1, 2)) > min(0.6 * unit, bright / 2))
     chosen = np.unique(occupied[np.linspace(0, len(occupied) - 1, SAMPLED + 2)[1:-1].round().astype(int)])
-    slices = resize((stack[chosen] - floor) / (unit - floor), slicing.size_at(PIXEL))
-    classes = _probabilities(slices)
+    slices = resize(stack[chosen], slicing.size_at(PIXEL))
+    classes = _probabilities(_quiet(slices, unit, floor, axes=(1, 2)))
+    slices = (slices - floor) / (unit - floor)
     brain, tissue = classes[:, 0] < 0.5, slices > 0.3
     if brain.sum((1, 2)).max() * PIXEL**2 < LEAST_BRAIN:
         return Appearance(median)
     votes = classes.movedim(1, -1)[brain][:, 1:].sum(0)
     contrasts = dict(zip(CLASSES[1:], (votes / votes.sum()).tolist(), strict=True))
+    contrasts["t1"] += (t1ce := contrasts.pop("t1ce"))
+    enhanced = t1ce / max(contrasts["t1"], 1e-9)
     if (in_brain := floor + (unit - floor) * float(slices[brain].median())) > 2 * median:
-        return Appearance(in_brain, contrasts, has_skull=True, floor=floor)
-    return Appearance(median, contrasts, has_skull=bool((tissue & ~brain).sum() > SKULL * tissue.sum()))
+        return Appearance(in_brain, contrasts, has_skull=True, floor=floor, enhanced=enhanced)
+    return Appearance(
+        median, contrasts, has_skull=bool((tissue & ~brain).sum() > SKULL * tissue.sum()), enhanced=enhanced
+    )
 
 
 def brain_probability(volume: Volume, appearance: Appearance) -> Volume:
@@ -74,9 +80,7 @@ def brain_probability(volume: Volume, appearance: Appearance) -> Volume:
     as_stored, pooled = volume.voxels.permute(2, 1, 0)[None], np.minimum(shape, volume.grid.shape)[::-1]
     small = F.adaptive_avg_pool3d(as_stored, pooled.tolist()).permute(0, 3, 2, 1)
     small = F.interpolate(small[None], shape.tolist(), mode="trilinear")[0, 0]
-    if appearance.floor:  # The network knows only quiet backgrounds.
-        small = torch.from_numpy(ndimage.gaussian_filter(small.numpy(), 0.7)) - 1.5 * appearance.floor
-    small = small / (appearance.unit - appearance.floor)
+    small = _quiet(small, appearance.unit, appearance.floor, axes=(0, 1, 2))
     axes = [axis for axis in range(3) if np.delete(extent, axis).min() > 80] or [Slicing.of(volume.grid).axis]
     outside = torch.stack([_probabilities(small.movedim(axis, 0))[:, 0].movedim(0, axis) for axis in axes]).mean(0)
     smooth = torch.from_numpy(ndimage.gaussian_filter(outside.numpy(), 1))  # The planes disagree in thin strands.
@@ -89,6 +93,13 @@ def brain_mask(probabilities: Iterable[Tensor]) -> Tensor:
     agreed = reduce(Tensor.add_, (each.sub_(0.5).masked_fill_(each == -0.5, 0) for each in probabilities)) > 0
     pieces, _ = ndimage.label(agreed.numpy().T)
     return torch.from_numpy((pieces == 1 + np.bincount(pieces[pieces > 0], minlength=2)[1:].argmax()).T)
+
+
+def _quiet(image: Tensor, unit: float, floor: float, axes: tuple[int, ...]) -> Tensor:
+    """The image in units of tissue. A bright background is smoothed and taken off, since the network knows none."""
+    if floor:
+        image = torch.from_numpy(ndimage.gaussian_filter(image.numpy(), 0.9, axes=axes)) - 1.5 * floor
+    return image / (unit - 1.5 * floor)
 
 
 @torch.no_grad()

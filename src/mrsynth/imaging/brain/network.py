@@ -7,7 +7,7 @@ from ...nn.unet import HalfResolutionUNet
 
 PIXEL = 2.0
 """The finder's pixels are so many mm wide."""
-CLASSES = ("outside", "t1", "t2", "flair", "other")
+CLASSES = ("outside", "t1", "t1ce", "t2", "flair", "other")
 """A pixel lies outside the brain, or in brain that looks like one of these contrasts."""
 
 
