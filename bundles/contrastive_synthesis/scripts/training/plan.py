@@ -18,8 +18,8 @@ from .patches import Patches, usual_pixel
 
 LEARNING_RATE, TUNING_RATE = 1e-3, 1e-4
 """The first learns a contrast, and the second adapts one that the model knows."""
-ENOUGH_SUBJECTS = 4
-"""Fewer lower the tuning rate in proportion, since they would pull a model far from all other scans."""
+ENOUGH_SUBJECTS = 10
+"""With fewer, the tuning rate falls with the square of their number, or they would pull a model from other scans."""
 THICK_SLICE_MARGIN = 2
 """Training patches have so many further slices on each side, from which augmentation makes thick ones."""
 
@@ -38,7 +38,7 @@ class ContrastPlan(Plan[ContrastTrainingSettings]):
         self.learning_rate, pixel = settings.learning_rate or LEARNING_RATE, settings.pixel
         if origin and set(self.task.contrasts) <= set(origin.task.contrasts):
             # A model that is only adapted keeps its pixel size, since all that it learnt is at that scale.
-            share = min(len(self.training_subjects) / ENOUGH_SUBJECTS, 1)
+            share = min(len(self.training_subjects) / ENOUGH_SUBJECTS, 1) ** 2
             self.learning_rate, pixel = settings.learning_rate or TUNING_RATE * share, pixel or origin.learnt.pixel
         # A model of brains stays one, unless there is CT, which is wanted for its bone.
         is_of_brains = bool(origin and origin.record.stripped) and not {*self.task.contrasts} & {*settings.hounsfield}
