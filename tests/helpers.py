@@ -90,7 +90,9 @@ def provenance(image):
 
 
 def snapshot(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file() and "logs" not in path.parts}
+    """Python leaves bytecode in a run that MONAI has run. Like the logs, it is no part of the bundle."""
+    files = (path for path in folder.rglob("*") if path.is_file() and not {"logs", "__pycache__"} & {*path.parts})
+    return {path: path.read_bytes() for path in files}
 
 
 def config(kind, name):

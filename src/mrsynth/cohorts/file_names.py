@@ -12,7 +12,7 @@ from ..io.names import AGENT_NAMES, OTHER_NAMES, contrast_in, contrast_name, nam
 
 _WORD = re.compile(r"\+c\b|[^\W_]+", re.IGNORECASE)
 _TECHNIQUE = re.compile(
-    r"ax(ial)?|tra(ns)?|sag(ittal)?|cor(onal)?|[23]d|[tf]?se|f?spgr|[tf]fe|tirm?|space|spc|cube|iso|fs|fatsat|p[234]|"
+    r"ax(ial)?|tra(ns)?|sag(ittal)?|cor(onal)?|[23]d|[tf]?se|f?spgr|[tf]fe|tirm?|space|spc|cube|iso|fs|fatsat|"
     r"dark|fluid|brain|bet|ss|(skull)?stripped|reg(istered)?|n4|corrected|resampled|uni"
 )
 """Words that say how a scan was acquired or processed, and nothing of its subject or contrast."""

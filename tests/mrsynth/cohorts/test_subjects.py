@@ -80,6 +80,12 @@ def test_further_words_may_change_the_contrast(tmp_path, name, contrast):
     assert set(subject.scans) == {contrast, "flair"}
 
 
+def test_short_subject_names_are_not_taken_for_scanner_settings(tmp_path):
+    files = ["p1_t1.nii", "p2_t1.nii", "p3_t2.nii", "a/t1_mprage_sag_p2_iso.nii", "a/t2_tse_tra_p3.nii"]
+    found = {str(subject.name): set(subject.scans) for subject in find_subjects(folder_of(tmp_path, files))}
+    assert found == {"p1": {"t1"}, "p2": {"t1"}, "p3": {"t2"}, "a": {"t1", "t2"}}
+
+
 def test_two_files_for_one_contrast_are_refused(tmp_path):
     (subject,) = find_subjects(folder_of(tmp_path, ["a/t1c.nii", "a/T1POST.nii", "a/t2.nii"]))
     assert subject.pick(["t2"]) == {"t2": tmp_path / "a/t2.nii"}
