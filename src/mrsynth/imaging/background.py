@@ -25,8 +25,8 @@ def with_zero_air(volume: Volume, may_be_divided: bool) -> Volume:
     values, counts = np.unique(corners, return_counts=True)
     usual = values[counts.argmax()]
     if usual > 0 and counts.max() > corners.size / 2 and np.mean(is_air := voxels == usual) > LEAST_SHARE:
-        if usual == voxels.min():
-            voxels -= usual
+        if not np.any((voxels < usual) & (voxels != 0)):  # The constant was added, and zeros are later padding.
+            np.subtract(voxels, usual, out=voxels, where=voxels != 0)
         else:
             voxels[is_air] = 0
     elif may_be_divided and corners.min() >= 0 and np.median(np.abs(np.diff(corners, axis=0))) > LOUD * voxels.max():

@@ -113,3 +113,10 @@ def test_a_bright_background_is_not_taken_for_tissue(brain, noise, offset):
     assert (made[inside] > 0).mean() > 0.95
     assert (made[~inside] > 0).mean() < 0.03
     assert np.median(made[inside]) == pytest.approx(1, abs=0.25)
+
+
+def test_an_added_constant_is_taken_off_even_if_the_scan_was_padded_with_zeros(brain):
+    shifted = voxels(brain["t1"]) + 100
+    shifted[:3] = 0
+    found = Examination.read({"t1": nib.Nifti1Image(shifted, brain["t1"].affine)}, []).scans["t1"].volume.voxels
+    np.testing.assert_allclose(found, voxels(brain["t1"]), atol=1e-3)
