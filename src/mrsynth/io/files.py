@@ -77,5 +77,9 @@ def write_text(path: Path, text: str) -> None:
     write_bytes(path, text.encode(errors="backslashreplace"))  # A file's name may not be UTF-8.
 
 
+def json_bytes(content: object) -> bytes:
+    return (json.dumps(content, indent=2) + "\n").encode()
+
+
 def write_json(path: Path, content: object) -> None:
-    write_text(path, json.dumps(content, indent=2) + "\n")
+    write_bytes(path, json_bytes(content))

@@ -7,11 +7,11 @@ import zipfile
 from pathlib import Path
 
 from ..common.errors import MrsynthError
-from ..io.files import refuse_existing, replacing, write_text
+from ..io.files import json_bytes, refuse_existing, replacing, write_text
 from .carried_code import package_modules
 from .migration import FORMAT_VERSION
 from .saved import SavedModel
-from .writing import METADATA, WEIGHTS, Files, json_bytes, rewritten, stored_files
+from .writing import METADATA, WEIGHTS, Files, rewritten, stored_files
 
 
 def pack(model: SavedModel, out: Path, name: str | None, version: str | None, overwrite: bool) -> Path:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ..common.errors import MrsynthError
-from ..io.files import replacing, write_bytes
+from ..io.files import json_bytes, replacing, write_bytes
 from ..io.tensors import read_tensors
 from ..nn.blueprints import Blueprint
 from . import records
@@ -30,10 +30,6 @@ Files = dict[Path, bytes]
 METADATA, WEIGHTS = config_path(Path(), "metadata"), weights_path(Path())
 OF_THE_CODE = ("format_version", "monai_version", "pytorch_version", "numpy_version", "supported_apps")
 """The keys of the metadata that describe the code, and not the model."""
-
-
-def json_bytes(content: object) -> bytes:
-    return (json.dumps(content, indent=2) + "\n").encode()
 
 
 def bundle_files(

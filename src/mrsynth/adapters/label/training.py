@@ -6,10 +6,10 @@ from typing import Any
 
 from ...common.errors import MrsynthError
 from ...common.progress import log
-from ...io.files import write_bytes, write_json
+from ...io.files import json_bytes, write_bytes, write_json
 from ...io.names import stem
 from ...runs.folder import config_path, read_config
-from ...runs.writing import METADATA, json_bytes, stored_files
+from ...runs.writing import METADATA, stored_files
 from ...training.settings import TrainingSettings
 from ..callers import argument_of
 from .requests import volumes_of
