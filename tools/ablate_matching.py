@@ -1,35 +1,72 @@
-"""What feature matching is worth: none, single, double, and Eq. 5 as printed, in equal time and on several seeds."""
+"""What feature matching is worth: a sweep on `val`, and then its finalists on `test`, with several seeds."""
 
-from typing import get_args
+from typing import Annotated, Any
 
 import numpy as np
+import typer
 
-from contrast_study.study import Data, Minutes, Out, Sources, Study, run_command
+from contrast_study.study import Data, Out, Sources, Study, run_command
 from contrast_study.tables import means_of, publish, with_interval
-from contrastive_synthesis.scripts.settings import Matching
 from mrsynth.evaluation.statistics import mean_interval
+from mrsynth.evaluation.tables import Row
+
+GRIDS = {"pooled": 1, "dense": 6}
+"""A patch of 96 pixels has 6 by 6 coarsest features."""
+SWEEP: dict[str, dict[str, Any]] = {
+    "none": {"matching": "none"},
+    "pooled 0.005, brief encoder": {"matching": "double", "matching_weight": 0.005, "encoder_share": 0.02},
+} | {
+    f"{name} {weight}": {"matching": "double", "matching_weight": weight, "matching_grid": grid, "encoder_share": 0.5}
+    for name, grid in GRIDS.items()
+    for weight in (0.005, 0.05, 0.5)
+}
+
+
+def trained(study: Study, setting: str, seed: int, steps: int, batch: int) -> str:
+    """Every synthesis network takes the same steps, and the target encoder's come on top of those."""
+    total = round(steps / (1 - SWEEP[setting].get("encoder_share", 0)))
+    schedule = {"minutes": None, "epochs": 1, "epoch_steps": total, "batch_size": batch, "seed": seed}
+    return study.ours(f"{setting} seed{seed}", **SWEEP[setting], **schedule)
+
+
+def finalists(on_val: dict[str, float]) -> list[str]:
+    """No matching, and the best setting of each grid."""
+    return ["none", *(max((name for name in on_val if name.startswith(grid)), key=on_val.get) for grid in GRIDS)]
 
 
 def main(
-    data: Data, out: Out, sources: Sources = "t1ce,flair", target: str = "t2", minutes: Minutes = 5, seeds: int = 3
+    data: Data,
+    out: Out,
+    sources: Sources = "t1ce,flair",
+    target: str = "t2",
+    steps: Annotated[int, typer.Option(help="To train each synthesis network.")] = 2500,
+    batch: Annotated[int, typer.Option(help="Patches in each step.")] = 16,
+    seeds: int = 3,
 ) -> None:
-    """Train and score each matching. A seed gives all of them the same first weights. Finished rows are skipped."""
-    study, rows, psnrs = Study(data, out, sources, target, minutes), [], {}
-    for matching in get_args(Matching):
-        scores = [study.scores(study.ours(matching, seed)) for seed in range(seeds)]
-        psnrs[matching] = np.array([means_of(one, "brain")["psnr"] for one in scores])
-        gain = with_interval(*mean_interval(psnrs[matching] - psnrs["none"]))
-        rows.append(
-            {
-                "Matching": matching,
-                "Brain PSNR by seed": ", ".join(f"{psnr:.2f}" for psnr in psnrs[matching]),
-                "Mean": f"{psnrs[matching].mean():.2f}",
-                "Standard deviation": f"{psnrs[matching].std(ddof=1):.2f}" if seeds > 1 else "",
-                "Gain over none, dB": "" if matching == "none" else gain,
-                "Brain SSIM": f"{np.mean([means_of(one, 'brain')['ssim'] for one in scores]):.3f}",
-            }
-        )
-    publish(study.folder / "ablation.md", rows)
+    """A seed gives every setting the same first weights. Finished rows are skipped."""
+    study = Study(data, out, sources, target)
+    on_val = {name: study.curve(trained(study, name, 0, steps, batch))[-1]["psnr"] for name in SWEEP}
+    publish(study.folder / "sweep.md", [{"Matching": name, "Brain PSNR on val": on_val[name]} for name in SWEEP])
+    scores = {
+        name: [study.scores(trained(study, name, seed, steps, batch)) for seed in range(seeds)]
+        for name in finalists(on_val)
+    }
+
+    def by_seed(name: str, metric: str, region: str = "brain") -> np.ndarray:
+        return np.array([means_of(one, region).get(metric, np.nan) for one in scores[name]])
+
+    def row(name: str) -> Row:
+        gain = with_interval(*mean_interval(by_seed(name, "psnr") - by_seed("none", "psnr")))
+        return {
+            "Matching": name,
+            "Brain PSNR by seed": ", ".join(f"{psnr:.2f}" for psnr in by_seed(name, "psnr")),
+            "Gain over none, dB": "" if name == "none" else gain,
+            "Lesion PSNR": f"{by_seed(name, 'psnr', 'lesion').mean():.2f}",
+            "Lesions kept": f"{by_seed(name, 'kept').mean():.2f}",
+            "Sharpness": f"{by_seed(name, 'sharpness').mean():.3f}",
+        }
+
+    publish(study.folder / "ablation.md", list(map(row, scores)))
 
 
 if __name__ == "__main__":

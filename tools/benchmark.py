@@ -100,16 +100,10 @@ def _logged(row: Row) -> Row:
 def main(
     only: Annotated[list[Part] | None, Option(help="Run just these tables. Repeatable.")] = None,
     label: Annotated[bool, Option(help="Include MONAI Label, which installs 0.7 GB once.")] = True,
-    race: Annotated[Path | None, Option(metavar="DATA", help="Instead, race Hi-Net on these subjects.")] = None,
-    hi_net: Annotated[list[str] | None, Option(help="For the race: published, half or quarter. Default: all.")] = None,
-    out: Annotated[Path, Option(help="Keeps the race's models.")] = Path("race"),
 ) -> None:
     """Print the tables of docs/speed.md. Nothing else should run meanwhile."""
     device = choose_device()
     print(f"{device}, {torch.get_num_threads()} threads, {'bfloat16' if has_bfloat16(device) else 'float32'}\n")
-    if race:
-        print(markdown(training.race(race, out, hi_net or [])))
-        return
     with TemporaryDirectory() as folder:
         sizes = {size: Inputs.write(Path(folder), size) for size in SIZES}
         tables = {

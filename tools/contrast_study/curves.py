@@ -26,6 +26,11 @@ class FairSchedule(Schedule):
         running = super().now() if torch.cuda.is_available() else time.process_time() / torch.get_num_threads()
         return running - self.paused
 
+    def start(self, steps: int, done: float) -> None:
+        """Reading does not count, since only the first model has to prepare the scans."""
+        self.began = self.now()
+        super().start(steps, done)
+
 
 class Curve:
     """A handler that writes brain PSNR on `val` against the share of the schedule, to `path`."""

@@ -11,10 +11,13 @@ import typer
 
 import mrsynth
 from contrastive_synthesis.scripts.tasks import parse_names
+from mrsynth.cohorts.splits import held_out
+from mrsynth.cohorts.subjects import find_subjects
 from mrsynth.common.progress import log
 from mrsynth.evaluation.tables import Row, kept_row
 
 from . import rivals
+from .curves import FairSchedule
 
 Data = Annotated[Path, typer.Argument(help="A folder of subjects, with train, val and test splits.")]
 Out = Annotated[Path, typer.Option(help="Holds the models, the finished rows and the tables, by task.")]
@@ -22,28 +25,16 @@ Sources = Annotated[str, typer.Option(metavar="A,B")]
 Minutes = Annotated[float, typer.Option(help="To train each model.")]
 
 
-def _rival(batch: int, patch: int, rate: float, **size: int) -> dict[str, Any]:
-    return {"batch_size": batch, "patch_size": patch, "learning_rate": rate, "network_def#size": size}
-
-
-CANDIDATES = {
-    "pix2pix": {
-        "published": _rival(2, 256, 2e-4, width=64, levels=8),
-        "half": _rival(4, 64, 1e-3, width=32, levels=5),
-        "quarter": _rival(8, 64, 2e-3, width=16, levels=5),
-    },
-    "MM-Syns": {
-        "published": _rival(16, 64, 1e-4, width=32),
-        "half": _rival(4, 64, 1e-3, width=16),
-        "quarter": _rival(4, 64, 2e-3, width=8),
-    },
-    "Hi-Net": {
-        "published": _rival(4, 128, 1e-3, width=32),
-        "half": _rival(4, 64, 1e-3, width=16),
-        "quarter": _rival(4, 64, 2e-3, width=8),
-    },
+RIVALS = {
+    "pix2pix": (1e-3, {"width": 32, "levels": 5}),
+    "MM-Syns": (1e-3, {"width": 16}),
+    "Hi-Net": (1e-3, {"width": 16}),
+    "ResViT": (1e-3, {"width": 16}),
+    "SynDiff": (1e-3, {"width": 24}),
+    "AdaDiff": (1e-3, {"width": 16}),
 }
-"""The published networks need hours. Narrower ones on smaller patches, at higher rates, get further in minutes."""
+"""Each one's learning rate and size. The published ones need days, and narrower ones get further in minutes."""
+PATCHES = {"batch_size": 4, "patch_size": 96}
 SMALL_NETWORK = {"network_def#slices": 3, "network_def#widths": [32, 48, 64, 96]}
 """Ours in a narrower size than the default, as the rivals are."""
 
@@ -54,42 +45,28 @@ class Study:
     out: Path
     sources: str
     target: str
-    minutes: float
+    minutes: float | None = None
 
     @property
     def folder(self) -> Path:
         return self.out / f"{'+'.join(parse_names(self.sources))} to {parse_names(self.target)[0]}"
 
-    def ours(self, matching: str = "double", seed: int = 0) -> str:
-        return self._trained(f"{matching} seed{seed}", matching=matching, seed=seed, **SMALL_NETWORK)
+    def ours(self, model: str = "mrsynth", **settings: Any) -> str:
+        return self._trained(model, **SMALL_NETWORK, **settings)
 
     def fine_tuned(self, origin: str) -> str:
         return self._trained(f"from {Path(origin).name}", pretrained=origin)
 
     def rival(self, name: str) -> str:
-        """A rival in the setting that `val` chose, on the first task that was run in this folder."""
-        if name == "cubic":
-            settings = {"minutes": None, "epochs": 1, "epoch_steps": 300, "learning_rate": 1e-9}
-            return self._trained_rival(name, name, settings)
-
-        def choose() -> Row:
-            tried = {size: self.sized_rival(name, size) for size in sizes}
-            return {"size": max(sizes, key=lambda size: self.curve(tried[size])[-1]["psnr"])}
-
-        sizes = list(CANDIDATES[name])
-        size = kept_row(self.out / "chosen" / f"{name}.json", {"minutes": self.minutes}, choose)["size"]
-        return self.sized_rival(name, size)
-
-    def sized_rival(self, name: str, size: str) -> str:
-        return self._trained_rival(name, f"{name} {size}", CANDIDATES[name][size])
-
-    def methods(self) -> dict[str, str]:
-        """The model of each method, trained if need be."""
-        return {name: self.rival(name) for name in ("cubic", *CANDIDATES)} | {"mrsynth": self.ours()}
+        settings: dict[str, Any] = {"minutes": None, "epochs": 1, "epoch_steps": 300, "learning_rate": 1e-9}
+        if name != "cubic":
+            settings = dict(zip(("learning_rate", "network_def#size"), RIVALS[name], strict=True))
+        overlay = Path(rivals.__file__).with_name("rival.json")
+        return self._trained(name, overlays=[overlay], **{"network_def#name": name}, **settings)
 
     def curve(self, model: str) -> list[Row]:
         if not (path := self.folder / "curves" / f"{model}.json").exists():
-            raise mrsynth.MrsynthError(f"{self.data} has no val split to choose the rivals' settings on. Add one.")
+            raise mrsynth.MrsynthError(f"{self.data} has no val split to draw curves and choose settings on. Add one.")
         return json.loads(path.read_bytes())
 
     def scores(self, model: str) -> Row:
@@ -102,9 +79,16 @@ class Study:
 
         return kept_row(self.folder / "rows" / f"{model}.json", {}, evaluate)
 
-    def _trained_rival(self, name: str, model: str, settings: dict[str, Any]) -> str:
-        overlay = Path(rivals.__file__).with_name("rival.json")
-        return self._trained(model, overlays=[overlay], **{"network_def#name": name}, **settings)
+    def seconds(self, model: str) -> float:
+        """From the first test subject's files to its target in memory."""
+
+        def measure() -> Row:
+            scans = held_out(find_subjects(self.data), None)[1][0].pick(parse_names(self.sources))
+            clock = FairSchedule(None)
+            mrsynth.synthesize_contrast(scans, self.target, model=self.folder / "models" / model)
+            return {"seconds": clock.now() - clock.began}
+
+        return kept_row(self.folder / "seconds" / f"{model}.json", {}, measure)["seconds"]
 
     def _trained(self, model: str, **settings: Any) -> str:
         kept_row(self.out / "study.json", {"data": str(self.data.resolve()), "minutes": self.minutes}, dict)
@@ -112,7 +96,8 @@ class Study:
         common = {"sources": self.sources, "target": parse_names(self.target)[0], "minutes": self.minutes}
         # These would help any network, so none gets them.
         common |= {"variety": 0.0, "augmentation": 0.0, "reconstruction": "smooth_l1", "blend": False}
-        common |= {"edge_weight": 0.0, "lesion_weight": 0.0}
+        common |= {"edge_weight": 0.0, "lesion_weight": 0.0, "cache_dir": self.out / "cache"} | PATCHES
+        common["force"] = True  # A study's scans are named rightly, even those of unusual contrast.
         common["schedule#_target_"] = "contrast_study.curves.FairSchedule"
         common["train#handlers"] = [{"_target_": "contrast_study.curves.Curve", "path": str(curve)}]
         if not (run / "models/model.pt").exists():

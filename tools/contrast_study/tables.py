@@ -19,15 +19,15 @@ def brain_psnrs(scores: Row) -> list[float]:
 
 
 def headline(scores: Row) -> Row:
-    brain, tumour, volume = (means_of(scores, region) for region in ("brain", "lesion", "volume"))
+    brain, tumour = means_of(scores, "brain"), means_of(scores, "lesion")
     return {
         "Steps": scores["steps"],
         "Brain PSNR": f"{brain['psnr']:.2f}",
         "Brain SSIM": f"{brain['ssim']:.3f}",
-        "Brain MAE": f"{brain['mae']:.2f}",
-        "Bhattacharyya": f"{brain['bhattacharyya']:.3f}",
-        "Tumour PSNR": f"{tumour['psnr']:.2f}" if tumour else "",
-        "Whole PSNR": f"{volume['psnr']:.2f}",
+        "Sharpness": f"{brain['sharpness']:.2f}",
+        "Lesion PSNR": f"{tumour['psnr']:.2f}" if tumour else "",
+        "Lesions kept": f"{brain['kept']:.2f}" if "kept" in brain else "",
+        "Invented, ml": f"{brain['invented_ml']:.0f}",
     }
 
 
@@ -40,18 +40,12 @@ def publish(path: Path, rows: list[Row]) -> None:
     print(markdown(rows))
 
 
-def draw_curves(path: Path, tasks: Mapping[str, Mapping[str, list[Row]]], minutes: float) -> None:
-    """One panel for each task. A method keeps its colour, and its other settings are dashed or dotted."""
-    figure = Figure((4.2 * len(tasks), 4), layout="constrained")
-    methods = sorted({model.split()[0] for curves in tasks.values() for model in curves})
-    lines = {}
-    for axes, (task, curves) in zip(figure.subplots(1, len(tasks), squeeze=False)[0], tasks.items(), strict=True):
-        for model, points in curves.items():
-            method, _, size = model.partition(" ")
-            style = {"published": ":", "half": "--"}.get(size, "-")
-            times, psnrs = [minutes * point["share"] for point in points], [point["psnr"] for point in points]
-            (lines[model],) = axes.plot(times, psnrs, style, color=f"C{methods.index(method)}")
-        axes.set(title=task, xlabel="minutes", ylabel="brain PSNR on val, dB")
-    figure.legend(lines.values(), lines, loc="outside right center", frameon=False)
+def draw_curves(path: Path, curves: Mapping[str, list[Row]], minutes: float) -> None:
+    figure = Figure((6.5, 3.6), layout="constrained")
+    axes = figure.subplots()
+    for method, points in curves.items():
+        axes.plot([minutes * point["share"] for point in points], [point["psnr"] for point in points], label=method)
+    axes.set(xlabel="minutes", ylabel="brain PSNR on val, dB")
+    figure.legend(loc="outside right center", frameon=False)
     with replacing(path) as partial:
         figure.savefig(partial, dpi=80)

@@ -93,33 +93,40 @@ class UncertaintyHead(nn.Module):
 class TargetEncoder(nn.Module):
     """The encoder g: embeds an image's intensity and its gradient magnitude, with the same weights."""
 
-    def __init__(self, embedding: int, widths: Sequence[int] = (16, 32, 64)) -> None:
+    def __init__(self, embedding: int, grid: int = 1, widths: Sequence[int] = (16, 32, 64)) -> None:
         super().__init__()
         layers: list[nn.Module] = [nn.Conv2d(1, widths[0], 4, stride=4)]
         for channels, width in pairwise(widths):
             layers += [nn.GroupNorm(1, channels), nn.ReLU(), nn.Conv2d(channels, width, 3, stride=2, padding=1)]
-        self.layers = nn.Sequential(*layers, nn.ReLU(), *_pooled_projection(widths[-1], embedding))
+        self.layers = nn.Sequential(*layers, nn.ReLU(), *_pooled_projection(widths[-1], embedding, grid))
 
     def forward(self, image: Tensor) -> Tensor:
-        """Map (batch, 1, height, width) to unit vectors (batch, 2, embedding)."""
+        """Map (batch, 1, height, width) to unit vectors (batch, positions, 2, embedding)."""
         views = torch.cat([image, gradient_magnitude(image)], 1).flatten(0, 1)[:, None]
-        return F.normalize(self.layers(views).float(), dim=1).unflatten(0, (-1, 2))
+        return F.normalize(self.layers(views).float(), dim=-1).unflatten(0, (-1, 2)).transpose(1, 2)
 
 
 class MatchingHead(nn.Module):
     """Projects the synthesis network's coarsest features into g's space, once for each possible target."""
 
-    def __init__(self, width: int, contrasts: int, embedding: int) -> None:
+    def __init__(self, width: int, contrasts: int, embedding: int, grid: int = 1) -> None:
         super().__init__()
         self.layers = nn.Sequential(
-            *_pooled_projection(width, contrasts * 2 * embedding), nn.Unflatten(1, (contrasts, 2, embedding))
+            *_pooled_projection(width, contrasts * 2 * embedding, grid), nn.Unflatten(2, (contrasts, 2, embedding))
         )
 
     def forward(self, bottleneck: Tensor) -> Tensor:
-        """Map (batch, width, rows, columns) to unit vectors (batch, contrasts, 2, embedding)."""
+        """Map (batch, width, rows, columns) to unit vectors (batch, positions, contrasts, 2, embedding)."""
         return F.normalize(self.layers(bottleneck).float(), dim=-1)
 
 
-def _pooled_projection(width: int, outputs: int) -> list[nn.Module]:
-    """Pooling to 2x2 rather than to one value keeps the layout that tells patches apart."""
-    return [nn.AdaptiveAvgPool2d(2), nn.Flatten(), nn.Linear(4 * width, outputs)]
+class Cells(nn.Module):
+    """From (batch, width, rows, columns) to (batch, positions, 4 * width), with 2x2 pixels at each position."""
+
+    def forward(self, features: Tensor) -> Tensor:
+        return F.pixel_unshuffle(features, 2).flatten(2).mT
+
+
+def _pooled_projection(width: int, outputs: int, grid: int) -> list[nn.Module]:
+    """Embeds each of `grid` by `grid` positions. Pooling each to 2x2 keeps the layout that tells them apart."""
+    return [nn.AdaptiveAvgPool2d(2 * grid), Cells(), nn.Linear(4 * width, outputs)]

@@ -90,6 +90,7 @@ class ContrastTrainingSettings(TrainingSettings):
     enhancement_weight: NonNegativeFloat
     matching: Matching
     matching_weight: NonNegativeFloat
+    matching_grid: Annotated[int, Field(ge=1, le=16)]
     margin: NonNegativeFloat
     temperature: Annotated[float, Field(ge=0.001)]
     encoder_share: Annotated[float, Field(ge=0.001, le=0.9)]

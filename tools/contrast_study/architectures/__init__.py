@@ -5,7 +5,17 @@ All map sources (batch, sources, height, width) to the target (batch, 1, height,
 
 from .conditional_gan import ConditionalGan
 from .cubic import Cubic
+from .diffusion import AdaDiff, SynDiff
 from .hinet import HiNet
 from .mm_syns import MmSyns
+from .resvit import ResVit
 
-ARCHITECTURES = {"pix2pix": ConditionalGan, "MM-Syns": MmSyns, "Hi-Net": HiNet, "cubic": Cubic}
+ARCHITECTURES = {
+    "pix2pix": ConditionalGan,
+    "MM-Syns": MmSyns,
+    "Hi-Net": HiNet,
+    "ResViT": ResVit,
+    "SynDiff": SynDiff,
+    "AdaDiff": AdaDiff,
+    "cubic": Cubic,
+}

@@ -4,6 +4,8 @@ from itertools import pairwise
 
 from torch import Tensor, nn
 
+from mrsynth.training.stage import frozen
+
 CEILING = 4.0
 """The intensity that a network with a tanh maps to 1. Few voxels are brighter."""
 
@@ -45,3 +47,10 @@ def discriminator(channels: int, width: int, kernel: int, strides: tuple[int, ..
         layers.append(nn.LeakyReLU(0.2, True))
         channels = wider
     return nn.Sequential(*layers, nn.Conv2d(channels, 1, kernel, 1, 1))
+
+
+def least_squares_game(judge: nn.Module, real: Tensor, fake: Tensor) -> Tensor:
+    """The generator's and the discriminator's losses of a least-squares GAN, in one sum."""
+    with frozen(judge):
+        fooling = ((judge(fake) - 1) ** 2).mean()
+    return fooling + (((judge(real) - 1) ** 2).mean() + (judge(fake.detach()) ** 2).mean()) / 2

@@ -6,9 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from mrsynth.training.stage import frozen
-
-from .common import Architecture, convolutions, discriminator, signed, unsigned
+from .common import Architecture, convolutions, discriminator, least_squares_game, signed, unsigned
 
 
 class Fusion(nn.Module):
@@ -58,10 +56,8 @@ class HiNet(Architecture):
         sources, target = signed(sources), signed(target)
         made, codes = self._run(sources)
         rebuilt = torch.cat([rebuild(code) for rebuild, code in zip(self.rebuilders, codes, strict=True)], 1)
-        with frozen(judge):
-            fooling = ((judge(made) - 1) ** 2).mean()
-        judging = (((judge(target) - 1) ** 2).mean() + (judge(made.detach()) ** 2).mean()) / 2
-        return 100 * F.l1_loss(made, target) + 20 * len(codes) * F.l1_loss(rebuilt, sources) + fooling + judging
+        errors = 100 * F.l1_loss(made, target) + 20 * len(codes) * F.l1_loss(rebuilt, sources)
+        return errors + least_squares_game(judge, target, made)
 
     def _run(self, sources: Tensor) -> tuple[Tensor, list[Tensor]]:
         codes, levels, fused = list(sources.split(1, 1)), [], []

@@ -15,7 +15,7 @@ EDGE_BLOCK = 6
 def nt_xent(pairs: Tensor, temperature: float) -> Tensor:
     """Eq. 1 and 2 on unit vectors (images, 2, embedding): each view must pick out the other view of its image."""
     views = pairs.flatten(0, 1)
-    similarity = (views[:, None] * views).sum(-1) / temperature
+    similarity = (1 - torch.cdist(views, views) ** 2 / 2) / temperature  # Autocast would round a matrix product.
     index = torch.arange(len(views), device=views.device)
     return F.cross_entropy(similarity.masked_fill(index[:, None] == index, -torch.inf), index ^ 1)
 
@@ -34,10 +34,10 @@ def reconstruction(
     return _mean(error * weights, wanted)
 
 
-def edges(made: Tensor, acquired: Tensor, wanted: Tensor) -> Tensor:
+def edges(made: Tensor, acquired: Tensor, wanted: Tensor, weights: Tensor | float = 1) -> Tensor:
     """How far the strength of edges is off, block by block. It asks for sharp edges without asking just where."""
     ours, theirs = (F.avg_pool2d(gradient_magnitude(image, 1e-4), EDGE_BLOCK) for image in (made, acquired))
-    return _mean((ours - theirs).abs(), wanted)
+    return _mean((ours - theirs).abs() * weights, wanted)
 
 
 def calibration(sd: Tensor, error: Tensor, inside: Tensor, wanted: Tensor) -> Tensor:
@@ -66,7 +66,7 @@ def _shading(error: Tensor, head: Tensor) -> Tensor:
 
 def distances(first: Tensor, second: Tensor) -> Tensor:
     """D between every two feature pairs: the squared distance, averaged over the two views."""
-    return ((first[:, None] - second) ** 2).sum(-1).mean(-1)
+    return torch.cdist(first.flatten(1), second.flatten(1)) ** 2 / 2
 
 
 def triplet(source: Tensor, target: Tensor, matching: str, margin: float) -> Tensor:

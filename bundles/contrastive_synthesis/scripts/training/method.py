@@ -19,6 +19,8 @@ from .rehearsal import Rehearsal
 EMBEDDING = 32
 CALIBRATION_WEIGHT = 0.02
 """Small, so that the uncertainty shapes the shared features without costing the image anything."""
+EDGE_SHARES = {"t1ce": 0.4}
+"""Most edges of a T1ce are vessels that no other contrast shows. The full edge loss would invent them."""
 UNCERTAINTY_RATE = 1e-3
 """The uncertainty learns at its own rate, since a model that is fine-tuned gently may have none yet."""
 
@@ -33,11 +35,13 @@ class ContrastiveSynthesis(Method):
         self.examples = Examples(contrasts, self.network.slices, plan.settings)
         self.lacking = plan.task.lacking_in(plan.training_subjects)
         self.rehearsal: Rehearsal | None = None
-        self.encoder = TargetEncoder(EMBEDDING)
-        self.head = MatchingHead(self.network.widths[-1], len(contrasts), EMBEDDING)
+        self.encoder = TargetEncoder(EMBEDDING, self.settings.matching_grid)
+        self.head = MatchingHead(self.network.widths[-1], len(contrasts), EMBEDDING, self.settings.matching_grid)
         place(self, plan.settings.device)
         is_mr = [name not in plan.settings.hounsfield for name in contrasts]
         self.is_mr = torch.tensor(is_mr, device=plan.settings.device)[:, None, None]
+        edge_shares = [EDGE_SHARES.get(name, 1.0) for name in contrasts]
+        self.edge_shares = torch.tensor(edge_shares, device=plan.settings.device)[:, None, None]
 
     def stages(self) -> list[Stage]:
         assert self.network.uncertainty is not None
@@ -78,7 +82,7 @@ class ContrastiveSynthesis(Method):
 
     def encoder_losses(self, batch: Batch) -> dict[str, Tensor]:
         _, target = _one_target(batch["image"], batch["wanted"])
-        return {"loss": losses.nt_xent(self._with_other_ranks(self.encoder(target)), self.settings.temperature)}
+        return {"loss": losses.nt_xent(self._all_positions(self.encoder(target)), self.settings.temperature)}
 
     def synthesis_losses(self, batch: Batch) -> dict[str, Tensor]:
         example: Example = self.examples(batch)
@@ -91,7 +95,7 @@ class ContrastiveSynthesis(Method):
             "reconstruction": losses.reconstruction(
                 made, acquired, wanted, self.settings.reconstruction, self.is_mr, weights
             ),
-            "edges": losses.edges(made, acquired, wanted),
+            "edges": losses.edges(made, acquired, wanted, self.edge_shares),
             "calibration": losses.calibration(sd, made.detach() - acquired, acquired > 0, wanted),
         }
         loss = (
@@ -107,14 +111,14 @@ class ContrastiveSynthesis(Method):
         contrast, target = _one_target(image, wanted)
         with torch.no_grad():
             target_features = self.encoder(target)
-        features = self.head(bottleneck)[torch.arange(len(contrast), device=contrast.device), contrast]
-        features, target_features = map(self._with_other_ranks, (features, target_features))
+        features = self.head(bottleneck)[torch.arange(len(contrast), device=contrast.device), :, contrast]
+        features, target_features = map(self._all_positions, (features, target_features))
         triplet = losses.triplet(features, target_features, self.settings.matching, self.settings.margin)
         return {"loss": loss + self.settings.matching_weight * triplet, **terms, "triplet": triplet}
 
-    def _with_other_ranks(self, features: Tensor) -> Tensor:
-        """Negatives are mined among the patches of all ranks. Validation gives each rank the same ones."""
-        return gathered(features) if self.training else features
+    def _all_positions(self, features: Tensor) -> Tensor:
+        """Negatives are mined among the positions of all ranks' patches. Validation gives each rank the same ones."""
+        return (gathered(features.contiguous()) if self.training else features).flatten(0, 1)
 
 
 def _one_target(image: Tensor, wanted: Tensor) -> tuple[Tensor, Tensor]:
