@@ -30,8 +30,8 @@ def trained(study: Study, setting: str, seed: int, steps: int, batch: int) -> st
 
 
 def finalists(on_val: dict[str, float]) -> list[str]:
-    """No matching, and the best setting of each grid."""
-    return ["none", *(max((name for name in on_val if name.startswith(grid)), key=on_val.get) for grid in GRIDS)]
+    """No matching, and the best setting with it."""
+    return ["none", max((name for name in on_val if name != "none"), key=on_val.get)]
 
 
 def main(
@@ -39,8 +39,8 @@ def main(
     out: Out,
     sources: Sources = "t1ce,flair",
     target: str = "t2",
-    steps: Annotated[int, typer.Option(help="To train each synthesis network.")] = 2500,
-    batch: Annotated[int, typer.Option(help="Patches in each step.")] = 16,
+    steps: Annotated[int, typer.Option(help="To train each synthesis network.")] = 800,
+    batch: Annotated[int, typer.Option(help="Patches in each step.")] = 8,
     seeds: int = 3,
 ) -> None:
     """A seed gives every setting the same first weights. Finished rows are skipped."""

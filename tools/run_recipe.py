@@ -26,9 +26,15 @@ def main(
     minutes: Minutes = 3,
     subjects: Annotated[int, typer.Option(help="To simulate.")] = 20,
     voxel: Annotated[int, typer.Option(help="Of the simulated heads, in mm.")] = 2,
+    origin: Annotated[str | None, typer.Option("--from", help="A run to start from, or shipped.")] = None,
+    contrasts: Annotated[
+        str | None, typer.Option(metavar="A,B", help="Where the data lacks one of the recipe's.")
+    ] = None,
 ) -> None:
     """Whatever has finished is skipped."""
-    folder, settings = data or out / "simulated", {} if data else {"pixel": float(voxel)}
+    folder = data or out / "simulated"
+    settings: Row = {} if data else {"pixel": float(voxel)}
+    settings |= {key: value for key, value in {"pretrained": origin, "contrasts": contrasts}.items() if value}
     if not data and not folder.exists():
         with replacing(folder) as partial:
             write_subjects(partial, recipe, subjects, voxel)
@@ -40,9 +46,8 @@ def main(
             )
         return mrsynth.evaluate_contrast(folder, out / "report", model=out / "run", overwrite=True)
 
-    means = kept_row(out / "scores.json", {"recipe": recipe.value, "data": str(data), "minutes": minutes}, scores)[
-        "means"
-    ]
+    labels = {"recipe": recipe.value, "data": str(data), "minutes": minutes, "settings": settings}
+    means = kept_row(out / "scores.json", labels, scores)["means"]
     rows = [
         {
             "Task" if data else "Task (simulated)": row["task"],

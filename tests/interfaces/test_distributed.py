@@ -1,10 +1,13 @@
-"""Two processes under torchrun, over gloo."""
+"""Two processes under torchrun, over gloo, on one node and on two."""
 
 import json
 import os
 import shutil
+import socket
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -34,13 +37,18 @@ class Spy:
             engine.interrupts.append(2)
 
 
-def torchrun(*arguments, cwd, **variables):
-    launch = [sys.executable, "-m", "torch.distributed.run", "--nproc_per_node=2", "--rdzv-backend=c10d"]
-    launch += ["--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+def torchrun(*arguments, cwd, nodes=1, **variables):
+    """Two ranks: of one launcher, or of two that meet as those of two machines would."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        endpoint = f"127.0.0.1:{probe.getsockname()[1]}"
+    launch = [sys.executable, "-m", "torch.distributed.run", f"--nnodes={nodes}", f"--nproc_per_node={2 // nodes}"]
+    launch += ["--rdzv-backend=c10d", f"--rdzv-endpoint={endpoint}", "--local-addr=127.0.0.1", *map(str, arguments)]
     variables |= {"PYTHONPATH": f"{Path(__file__).parent}:{Path(__file__).parents[1]}", "GLOO_SOCKET_IFNAME": "lo"}
-    return subprocess.run(
-        [*launch, *map(str, arguments)], cwd=cwd, env=os.environ | variables, capture_output=True, text=True
-    )
+    run = partial(subprocess.run, cwd=cwd, env=os.environ | variables, capture_output=True, text=True)
+    with ThreadPoolExecutor() as pool:
+        results = list(pool.map(run, [launch] * nodes))
+    stdout, stderr = ("".join(getattr(result, stream) for result in results) for stream in ("stdout", "stderr"))
+    return subprocess.CompletedProcess(launch, max(abs(result.returncode) for result in results), stdout, stderr)
 
 
 def test_ranks_share_one_model_and_one_checkpoint(kind, data, tmp_path):
@@ -49,7 +57,7 @@ def test_ranks_share_one_model_and_one_checkpoint(kind, data, tmp_path):
     command = ["-m", "monai.bundle", "run", "training", "--config_file", files, *flags(QUICK[kind] | SETTINGS)]
     command += ["--dataset_dir", data[kind], "--output_dir"]
 
-    result = torchrun(*command, "unbroken", cwd=tmp_path)
+    result = torchrun(*command, "unbroken", cwd=tmp_path, nodes=2)
     assert result.returncode == 0, result.stderr
     assert result.stderr.count("The trained bundle is in") == 1
     first, second = (torch.load(tmp_path / f"rank{rank}.pt") for rank in range(2))

@@ -21,7 +21,7 @@ NOISE_FLOOR = 1e-3
 
 def wrap(angle: Tensor) -> Tensor:
     """Take whole turns off, to leave -pi..pi."""
-    return angle - TURN * torch.round(angle / TURN)
+    return torch.sub(angle, (angle.detach() / TURN).round_(), alpha=TURN)
 
 
 def steps(image: Tensor) -> Tensor:

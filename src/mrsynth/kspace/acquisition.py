@@ -1,6 +1,7 @@
 """One simulated multi-coil scan."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -74,11 +75,20 @@ class Acquisition:
         return self.coil_noise.draw((len(self.coils), *shape), random_stream(self.seed, "noise scan"))
 
     def slices(self) -> Iterator[Slice]:
+        """A thread makes the next slice while the caller writes this one."""
         generator = random_stream(self.seed)
-        for index, image in enumerate(self.image):
-            made = acquire(image, self.coils.maps(index), self.frame, self.coil_noise, generator)
-            made.kspace[..., self.frame.acquired_lines(image.shape[1]) :] = 0
-            yield made
+
+        def make(index: int) -> Slice:
+            made = acquire(self.image[index], self.coils.maps(index), self.frame, self.coil_noise, generator)
+            made.kspace[..., self.frame.acquired_lines(self.image.shape[2]) :] = 0
+            return made
+
+        with ThreadPoolExecutor(1) as thread:
+            ahead = thread.submit(make, 0)
+            for index in range(1, len(self.image)):
+                made, ahead = ahead, thread.submit(make, index)
+                yield made.result()
+            yield ahead.result()
 
 
 def acquire(image: Tensor, maps: Tensor, frame: Frame, noise: CoilNoise, generator: torch.Generator) -> Slice:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from isal.isal_zlib import crc32
@@ -22,6 +22,7 @@ from .store import prepare_each
 OWN_FOLDER = ".mrsynth-cache"
 """A run keeps its cache in this folder, unless `cache_dir` names another."""
 Notes = dict[str, Any]
+Entry = tuple[Path, Notes]
 
 
 def cache_folder(cache_dir: Path | None, run: Path) -> Path:
@@ -48,7 +49,7 @@ class Cache:
     ) -> None:
         code = _hash_of_code(Path(inspect.getfile(prepare)))
 
-        def entry(item: Item) -> tuple[Path, Notes]:
+        def entry(item: Item) -> Entry:
             description = describe(item)
             path = folder / f"{hashlib.sha256(repr((code, description)).encode()).hexdigest()}.npy"
             with suppress(OSError, ValueError, EOFError, KeyError):  # The entry may be absent or damaged.
@@ -61,11 +62,7 @@ class Cache:
             _keep(prepared.contiguous().numpy(), notes, path)
             return path, notes
 
-        # Each rank starts at its own share, and then finds the others' done.
-        items = list(items)
-        start = len(items) * distributed.rank() // distributed.ranks()
-        entries = list(prepare_each(items[start:] + items[:start], entry))
-        entries = entries[len(items) - start :] + entries[: len(items) - start]
+        entries = _shared_out(list(items), entry)
         self.paths, self.notes = [path for path, _ in entries], [notes for _, notes in entries]
 
     def __len__(self) -> int:
@@ -76,6 +73,20 @@ class Cache:
 
     def __iter__(self) -> Iterator[np.ndarray]:
         return map(self.__getitem__, range(len(self)))
+
+
+def _shared_out[Item](items: list[Item], entry: Callable[[Item], Entry]) -> list[Entry]:
+    """Each rank checks or makes its own share. It takes the others' on trust, unless they lie on another disk."""
+    own: list[Entry] | str
+    try:
+        own = list(prepare_each(items[distributed.rank() :: distributed.ranks()], entry))
+    except MrsynthError as error:
+        own = str(error)  # All ranks must learn of it, or they would wait for this one.
+    shares = distributed.exchanged(own)
+    if problems := [share for share in shares if isinstance(share, str)]:
+        raise MrsynthError("\n".join(problems))
+    entries = cast(list[Entry], [shares[index % len(shares)][index // len(shares)] for index in range(len(items))])
+    return [made if made[0].exists() else entry(item) for item, made in zip(items, entries, strict=True)]
 
 
 def _keep(array: np.ndarray, notes: Notes, path: Path) -> None:

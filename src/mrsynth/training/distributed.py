@@ -54,6 +54,14 @@ def largest(*values: float) -> list[float]:
     return agreed.tolist()
 
 
+def exchanged[Value](value: Value) -> list[Value]:
+    """Each rank's value, in the order of the ranks."""
+    values = [value] * ranks()
+    if ranks() > 1:
+        dist.all_gather_object(values, value)
+    return values
+
+
 def gathered(features: Tensor) -> Tensor:
     """The batches of all ranks as one.
 

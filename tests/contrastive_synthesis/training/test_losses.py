@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 from monai.losses import ContrastiveLoss
 
+from contrastive_synthesis.scripts.networks import MatchingHead, TargetEncoder
 from contrastive_synthesis.scripts.settings import Matching
 from contrastive_synthesis.scripts.training import losses
 
@@ -93,3 +94,13 @@ def test_detail_weighs_shading_less_but_never_not_at_all_and_leaves_ct_alone(siz
     assert 0.01 < share(0.1) < 0.03
     assert share(0.1 * torch.randn_like(acquired)) == pytest.approx(1, abs=0.03)
     assert share(0.1, is_mr=False) == 1
+
+
+@pytest.mark.parametrize("grid", [1, 3])
+def test_each_position_of_a_patch_is_embedded_from_its_own_features(grid):
+    head, features = MatchingHead(5, 4, 8, grid), torch.randn(2, 5, 6, 6)
+    changed = features.clone()
+    changed[1, :, :2, 2:4] += 1
+    moved = (head(changed) != head(features)).flatten(2).any(2)
+    assert moved.nonzero().tolist() == [[1, grid // 2]]
+    assert TargetEncoder(8, grid)(torch.rand(2, 1, 96, 96)).shape == head(features)[:, :, 0].shape

@@ -110,14 +110,24 @@ def test_a_scan_that_changes_while_it_is_read_is_not_kept(tmp_path):
     assert not snapshot(tmp_path)
 
 
-@pytest.mark.parametrize("rank", range(3))
-def test_each_rank_begins_with_its_own_share_and_keeps_the_order(tmp_path, monkeypatch, rank):
-    monkeypatch.setattr(cache.distributed, "rank", lambda: rank)
-    monkeypatch.setattr(cache.distributed, "ranks", lambda: 3)
-    monkeypatch.setattr(torch, "get_num_threads", lambda: 1)
-    arrays = filled(range(7), tmp_path, made := [])
-    assert [array[0] for array in arrays] == list(range(7))
-    assert made[0] == 7 * rank // 3
+@pytest.mark.parametrize(("disk", "expected"), [("shared", [1, 3]), ("other", [1, 3, 0, 2, 4])])
+def test_a_rank_reads_only_its_own_share_of_a_shared_disk(tmp_path, monkeypatch, disk, expected):
+    read = []
+
+    def build(folder):
+        return Cache(range(5), lambda n: read.append(n) or n, lambda n: (torch.tensor([n]), {}), folder)
+
+    first = build(tmp_path / "first")
+    paths = [path if disk == "shared" else tmp_path / "absent" for path in first.paths[::2]]
+    monkeypatch.setattr(cache.distributed, "rank", lambda: 1)
+    monkeypatch.setattr(cache.distributed, "ranks", lambda: 2)
+    monkeypatch.setattr(cache.distributed, "exchanged", lambda own: [[(path, {}) for path in paths], own])
+    read.clear()
+    assert [array.item() for array in build(tmp_path / "first")] == list(range(5))
+    assert read == expected
+    monkeypatch.setattr(cache.distributed, "exchanged", lambda own: ["A scan is damaged.", own])
+    with pytest.raises(MrsynthError, match="A scan is damaged"):
+        build(tmp_path / "first")
 
 
 @pytest.mark.skipif(not Path("/proc/self/maps").exists(), reason="only Linux lists a process's maps")

@@ -133,10 +133,14 @@ class Slices:
         magnitude, phase = pair.sources()
         scan = MagnitudeScan.read(magnitude, self.plane, self.force)
         slices = scan.example(*scan.read_phase(phase), self.matrix)
-        tissue = slices[:, 2:] > 0.5
-        typical_step = torch.where(tissue, wrap(steps(slices[:, 1:2])).abs(), torch.nan).flatten(1).nanmedian(1).values
-        usable = (tissue.float().mean((1, 2, 3)) > 0.02) & (typical_step < MAX_STEP)
+        usable = [_is_usable(phase, weight > 0.5) for _, phase, weight in slices]
         return slices[usable].half(), {"fingerprint": scan.fingerprint}
+
+
+def _is_usable(phase: Tensor, tissue: Tensor) -> bool:
+    if tissue.float().mean() <= 0.02:
+        return False
+    return bool(np.median(wrap(steps(phase[None, None])).abs_().numpy()[0][:, tissue.numpy()]) < MAX_STEP)
 
 
 def _noise_of(magnitude: Tensor, phase: Tensor) -> float:
