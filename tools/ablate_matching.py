@@ -18,7 +18,7 @@ SWEEP: dict[str, dict[str, Any]] = {
 } | {
     f"{name} {weight}": {"matching": "double", "matching_weight": weight, "matching_grid": grid, "encoder_share": 0.5}
     for name, grid in GRIDS.items()
-    for weight in (0.005, 0.05, 0.5)
+    for weight in (0.02, 0.2)
 }
 
 

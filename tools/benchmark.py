@@ -76,11 +76,14 @@ def memory_rows(inputs: Inputs, folder: Path) -> Iterator[Row]:
         few, many = (command_line(command(data)).gigabytes for data in cohorts)
         result = f"{few:.2f} and {many:.2f} GB: {many / few:.2f} times"
         yield {"Measure": f"Peak memory of {name}, {COHORT // 10} and {COHORT} subjects", "Result": result}
-    huge = write_huge(folder)
+    huge, pair = write_huge(folder)
     for name, feature in {
         "contrast from three whole heads": features.contrast(huge),
         "four phase samples": features.phase(huge["t1"]),
         "k-space with 2 coils": features.kspace(huge["t1"], coils=2),
+        "`--like`": features.Feature("", ["phase", pair[0], "--like", pair[1], "--out=out"]),
+        "evaluating contrast": features.evaluation("contrast", huge["t1"].parent, {"target": "flair"}),
+        "evaluating phase": features.evaluation("phase", pair[0].parent, {}),
     }.items():
         cost = command_line(feature.command)
         yield {"Measure": f"512x512x400, {name}", "Result": f"{cost.gigabytes:.2f} GB, {cost.seconds:.0f} s"}

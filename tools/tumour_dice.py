@@ -62,7 +62,7 @@ def table(results: list[Row]) -> list[Row]:
 def main(
     data: Data,
     out: Annotated[Path, typer.Option(help="Holds the segmenter, each subject's scores and the table.")],
-    steps: Annotated[int, typer.Option(help="To train the segmenter.")] = 3000,
+    steps: Annotated[int, typer.Option(help="To train the segmenter.")] = 1200,
     model: Annotated[Path | None, typer.Option(help="A run, in place of the shipped model.")] = None,
 ) -> None:
     """Whatever has finished is skipped."""

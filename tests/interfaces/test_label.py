@@ -140,6 +140,14 @@ def test_phase_is_what_the_command_line_draws(server, oblique, seed, sample):
     assert_same(served, mrsynth.sample_phase(oblique["t1"], 2, seed=seed, device="cpu")[sample])
 
 
+def test_one_request_gives_several_phases_along_the_fourth_axis(server, oblique):
+    served, record = infer(server, "phase", oblique["t1"], seed=7, samples=3)
+    assert [own["sample"] for own in record["samples"]] == [0, 1, 2]
+    for index, expected in enumerate(mrsynth.sample_phase(oblique["t1"], 3, seed=7, device="cpu")):
+        assert_same(served.slicer[..., index], expected)
+    assert infer(server, "phase", oblique["t1"], sample=1, samples=3)[0] == 400
+
+
 @pytest.mark.parametrize(
     ("parameters", "message"), [({}, "Name the contrasts"), ({"sources": "t1,t2", "target": "flair"}, "holds 1 scans")]
 )

@@ -109,7 +109,7 @@ def test_the_commands_report_what_their_models_score_and_skip_finished_rows(tmp_
     ablation = run("ablate_matching.py", "--out=sweep", "--sources=t1", "--seeds=1", "--steps=2", "--batch=2")
     on_val = {path.stem: json.loads(path.read_bytes())[-1]["psnr"] for path in tmp_path.glob("sweep/*/curves/[pd]*")}
     first, best = ablation
-    assert (first, len(on_val), on_val[f"{best} seed0"]) == ("none", 7, max(on_val.values()))
+    assert (first, len(on_val), on_val[f"{best} seed0"]) == ("none", 5, max(on_val.values()))
     for name, row in ablation.items():
         settings = read_config(tmp_path / f"sweep/t1 to t2/models/{name} seed0", "train")
         assert (settings["matching"] == "none", settings["matching_grid"] == 6) == (name == "none", "dense" in name)

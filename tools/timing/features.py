@@ -22,7 +22,6 @@ class Request:
     images: Sequence[Sequence[Path]]
     labels: Sequence[Path] = ()
     options: dict[str, Any] = field(default_factory=dict)
-    repeats: int = 1
 
 
 @dataclass(frozen=True)
@@ -50,8 +49,8 @@ def features(inputs: Inputs) -> dict[str, Feature]:
             "contrast", inputs.subjects, sources, [inputs.scan(TARGET, number) for number in range(SUBJECTS)]
         ),
         "Training phase": training("phase", inputs.measured, [pair[:1] for pair in pairs], [pair[1] for pair in pairs]),
-        "Evaluating contrast": _evaluation("contrast", inputs.subjects, ROLES),
-        "Evaluating phase": _evaluation("phase", inputs.measured, {}),
+        "Evaluating contrast": evaluation("contrast", inputs.subjects, ROLES),
+        "Evaluating phase": evaluation("phase", inputs.measured, {}),
         "Check": Feature(_call("check", inputs.subjects), ["check", inputs.subjects]),
     }
 
@@ -76,7 +75,7 @@ def phase(magnitude: Path) -> Feature:
         _call("sample_phase", magnitude, 4, out="out"),
         ["phase", magnitude, *_flags(samples=4, out="out")],
         _config("phase", ["inference"], magnitude=magnitude, samples=4, output_dir="out"),
-        Request("infer", "phase", [[magnitude]], repeats=4),
+        Request("infer", "phase", [[magnitude]], options={"samples": 4}),
     )
 
 
@@ -101,7 +100,7 @@ def training(
     )
 
 
-def _evaluation(kind: str, data: Path, settings: dict[str, str]) -> Feature:
+def evaluation(kind: str, data: Path, settings: dict[str, str]) -> Feature:
     return Feature(
         _call(f"evaluate_{kind}", data, "out", **settings),
         ["evaluate", kind, data, *_flags(out="out", **settings)],

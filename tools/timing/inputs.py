@@ -39,8 +39,7 @@ class Inputs:
             scans = {name: _centred(np.asarray(image.dataobj), shape) for name, image in head.items()}
             for name, scan in scans.items():
                 _save(inputs.scan(name, number), scan, voxel)
-            x, y, _ = np.meshgrid(*(np.linspace(-1, 1, length) for length in shape), indexing="ij")
-            for part, scan in (("mag", scans[TARGET]), ("phase", 1000 * np.angle(np.exp(3j * (x + y + x * y))))):
+            for part, scan in (("mag", scans[TARGET]), ("phase", _milliradians(shape))):
                 _save(inputs.measured / f"sub-{number}_part-{part}_GRE.nii.gz", scan, voxel)
         first = {name: np.asarray(nib.load(inputs.scan(name)).dataobj) for name in SOURCES}
         _save(inputs.shifted, np.roll(first["flair"], 8 // voxel, axis=0), voxel)
@@ -63,17 +62,24 @@ class Inputs:
         return folder
 
 
-def write_huge(folder: Path) -> dict[str, Path]:
-    """Three scans of a whole head, with the skull on and noise in every voxel."""
-    paths = {}
+def write_huge(folder: Path) -> tuple[dict[str, Path], list[Path]]:
+    """Three scans of a whole head, with the skull on and noise in every voxel; and a magnitude with its phase."""
+    paths, pair = {}, [folder / f"huge_pair/huge_part-{part}_GRE.nii" for part in ("mag", "phase")]
     for name, image in simulate_head(100, skull=True, contrasts=["t1", *SOURCES]).items():
         scan = F.interpolate(
             torch.tensor(image.get_fdata(dtype=np.float32).T)[None, None], HUGE[::-1], mode="trilinear"
         )
         scan += 0.01 * scan.max() * torch.rand_like(scan)
-        paths[name] = folder / f"huge_{name}.nii"
+        paths[name] = folder / f"huge/huge_{name}.nii"
         _save(paths[name], (4000 / scan.max() * scan)[0, 0].numpy().T, 0.46)
-    return paths
+    _save(pair[1], _milliradians(HUGE), 0.46)
+    shutil.copy(paths["t1"], pair[0])
+    return paths, pair
+
+
+def _milliradians(shape: tuple[int, ...]) -> np.ndarray:
+    x, y = np.ix_(*(np.linspace(-1, 1, length) for length in shape[:2]))
+    return np.broadcast_to(1000 * np.angle(np.exp(3j * (x + y + x * y)))[..., None], shape)
 
 
 def _centred(scan: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:

@@ -78,12 +78,11 @@ class LabelServer:
             self._store(uploads, request.labels)
         self.status.with_name("clear_refs").write_text("5")
         start = time.perf_counter()
-        for sample in range(request.repeats):
-            if request.action == "train":
-                self.call("POST", f"train/{bundle}?run_sync=true", json=request.options)
-            else:
-                form = {"params": json.dumps(request.options | {"sample": sample})}
-                self.call("POST", f"infer/{bundle}?output=image", data=form, files={"file": uploads[0]})
+        if request.action == "train":
+            self.call("POST", f"train/{bundle}?run_sync=true", json=request.options)
+        else:
+            form = {"params": json.dumps(request.options)}
+            self.call("POST", f"infer/{bundle}?output=image", data=form, files={"file": uploads[0]})
         seconds, (peak,) = time.perf_counter() - start, re.findall(r"VmHWM:\s*(\d+)", self.status.read_text())
         return Cost(seconds, int(peak) * 1024 / 1e9)
 

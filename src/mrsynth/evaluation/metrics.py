@@ -9,6 +9,7 @@ from ..imaging.geometry import bounding_box
 
 WINDOW = 7
 BINS = 64
+SLAB = 64
 
 
 def fitted_gain(acquired: np.ndarray, synthetic: np.ndarray) -> float:
@@ -33,7 +34,11 @@ def ssim(acquired: np.ndarray, synthetic: np.ndarray, value_range: float) -> tup
     local, differs = np.ones_like(acquired), (acquired != acquired.flat[0]) | (synthetic != acquired.flat[0])
     if differs.any():
         box = bounding_box(torch.from_numpy(differs), WINDOW)
-        local[box] = structural_similarity(acquired[box].T, synthetic[box].T, **options)[1].T
+        first, second, inner = acquired[box].T, synthetic[box].T, local[box].T
+        for start in range(0, len(inner), SLAB):  # scikit-image holds a dozen copies of what it is given.
+            low = max(start - WINDOW, 0)
+            _, part = structural_similarity(*(x[low : start + SLAB + WINDOW] for x in (first, second)), **options)
+            inner[start : start + SLAB] = part[start - low :][:SLAB]
     return float(crop(local, WINDOW // 2).mean(dtype=float)), local
 
 

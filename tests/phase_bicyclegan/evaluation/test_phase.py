@@ -8,11 +8,15 @@ from pathlib import Path
 import pytest
 import torch
 from helpers import command_line, voxels
+from scipy.stats import wasserstein_distance
 
 import mrsynth
 from mrsynth import MrsynthError
 from mrsynth.evaluation import fid
+from mrsynth.imaging.physics import steps, wrap
+from mrsynth.nn import batching
 from phase_bicyclegan.scripts.evaluation.statistics import compare, describe, interior
+from phase_bicyclegan.scripts.training.losses import diversity
 
 
 def test_a_vortex_is_one_residue_and_a_ramp_has_its_slope():
@@ -66,3 +70,14 @@ def test_the_statistics_agree_with_the_independent_scorer(real_data, tmp_path):
     ours = compare(milliradians / 1000, random[0], random, interior(image / image.quantile(0.99)))
     for name in ("residues", "roughness", "gradient_w1", "diversity"):
         assert ours[name] == pytest.approx(theirs[name], abs=0.001)
+
+
+def test_figures_that_are_taken_in_slabs_are_those_of_the_whole_volume(monkeypatch):
+    measured, encoded, *random = torch.randn(6, 9, 12, 14).cumsum(2) / torch.arange(1, 7)[:, None, None, None]
+    tissue = interior(torch.rand(9, 12, 14) + 0.12)
+    monkeypatch.setitem(batching.PIXELS_PER_BATCH, "cpu", 200)
+    scores = compare(measured, encoded, random, tissue)
+    lengths = [(wrap(steps(phase[:, None])).norm(dim=1)[tissue] + 1e-3).log10() for phase in (measured, *random)]
+    assert scores["gradient_w1"] == pytest.approx(wasserstein_distance(lengths[0], torch.cat(lengths[1:])), abs=1e-4)
+    whole = diversity(encoded[:, None], measured[:, None], tissue[:, None].float())
+    assert scores["encoded_error"] == pytest.approx(float(whole), abs=1e-4)

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from mrsynth.imaging.geometry import bounding_box
 from mrsynth.imaging.physics import TISSUE, wrap
+from mrsynth.nn.batching import slabs
 
 from ..training.losses import diversity
 
@@ -22,36 +23,51 @@ def interior(magnitude: Tensor) -> Tensor:
 
 def describe(phase: Tensor, tissue: Tensor) -> tuple[dict[str, float], np.ndarray]:
     """Singularities for each 1,000 pixels, and the median step and second difference; and log10 of every step."""
-    flat, places, row = phase.numpy().ravel(), np.flatnonzero(tissue), phase.shape[2]
-    here, above, below, beside, diagonal = (torch.from_numpy(flat[places + by]) for by in (0, -row, row, 1, row + 1))
-    down, right = wrap(below - here), wrap(beside - here)
-    loop = down + wrap(diagonal - below) - wrap(diagonal - beside) - right
-    lengths = torch.hypot(down, right)
+    parts = (_around_each_pixel(phase[part], tissue[part]) for part in slabs(phase.shape))
+    is_singular, lengths, bends = (np.concatenate(values) for values in zip(*parts, strict=True))
     figures = {
-        "residues": 1000 * (loop.abs() > torch.pi).float().mean(),
-        "step": np.median(lengths),
-        "roughness": np.median(wrap(down - here + above).abs()),
+        "residues": 1000 * is_singular.mean(),
+        "step": np.median(lengths, overwrite_input=True),
+        "roughness": np.median(bends, overwrite_input=True),
     }
-    return {name: float(value) for name, value in figures.items()}, (lengths + 1e-3).log10().numpy()
+    return {name: float(value) for name, value in figures.items()}, np.log10(lengths + 1e-3, out=lengths)
 
 
 def compare(measured: Tensor, encoded: Tensor, random: list[Tensor], tissue: Tensor) -> dict[str, float]:
     """The random samples' figures beside the measured phase's, and how far the samples lie from it and each other."""
     box = bounding_box(tissue, margin=1)  # Steps reach this far.
-    measured, encoded, tissue, *random = (image[box].contiguous() for image in (measured, encoded, tissue, *random))
+    measured, encoded, tissue, *random = (image[box] for image in (measured, encoded, tissue, *random))
     truth, true_steps = describe(measured, tissue)
-    drawn, drawn_steps = zip(*(describe(phase, tissue) for phase in random), strict=True)
+    drawn, drawn_steps = [], np.empty((len(random), len(true_steps)), np.float32)
+    for phase, row in zip(random, drawn_steps, strict=True):
+        figures, row[:] = describe(phase, tissue)
+        drawn.append(figures)
     scores: dict[str, Any] = {}
     for name, value in truth.items():
         scores |= {name: np.mean([figures[name] for figures in drawn]), f"{name}_measured": value}
 
     def apart(first: Tensor, second: Tensor) -> float:
-        return float(diversity(first[:, None], second[:, None], tissue[:, None].float()))
+        parts = ((first[part, None], second[part, None], tissue[part, None].float()) for part in slabs(tissue.shape))
+        return sum(float(diversity(*images) * images[2].sum()) for images in parts) / len(true_steps)
 
-    # Every sample has as many steps as measured phase, so the Wasserstein distance pairs them off in order.
-    by_rank = np.sort(np.concatenate(drawn_steps)).reshape(-1, len(random))
-    scores["gradient_w1"] = np.abs(by_rank - np.sort(true_steps)[:, None]).mean(dtype=float)
+    scores["gradient_w1"] = _wasserstein_(drawn_steps.ravel(), true_steps)
     scores["diversity"] = np.mean([apart(*pair) for pair in combinations(random, 2)])
     scores["encoded_error"] = apart(encoded, measured)
     scores["random_error"] = np.mean([apart(phase, measured) for phase in random])
     return {name: round(float(value), 4) for name, value in scores.items()}
+
+
+def _around_each_pixel(phase: Tensor, tissue: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Whether phase winds around a pixel's corner, and the sizes of its step and of its second difference."""
+    flat, places, row = phase.numpy().ravel(), np.flatnonzero(tissue.numpy()), phase.shape[2]
+    here, above, below, beside, diagonal = (torch.from_numpy(flat[places + by]) for by in (0, -row, row, 1, row + 1))
+    down, right = wrap(below - here), wrap(beside - here)
+    loop = down + wrap(diagonal - below) - wrap(diagonal - beside) - right
+    return loop.abs() > torch.pi, torch.hypot(down, right), wrap(down - here + above).abs()
+
+
+def _wasserstein_(many: np.ndarray, few: np.ndarray) -> float:
+    """With a whole number of `many` for each of `few`, the distance pairs them off in order. Both get sorted."""
+    many.sort()
+    few.sort()
+    return float(np.mean([np.abs(column - few).mean(dtype=float) for column in many.reshape(len(few), -1).T]))

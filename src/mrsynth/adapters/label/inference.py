@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import nibabel as nib
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -17,7 +18,7 @@ from ...common.errors import MrsynthError, user_errors
 from ...inference.pipeline import Synthesis
 from ...inference.settings import InferenceSettings
 from ...io.names import VOLUME_SUFFIX
-from ...io.volumes import write_image
+from ...io.volumes import SYNTHETIC, write_image
 
 Request = dict[str, Any]
 
@@ -34,6 +35,7 @@ class WrittenFile(str):
 class Steps:
     """`pipeline` makes a pipeline from settings, and `translate` turns a request into changes of `settings`.
 
+    The reply holds the job's last output, or as many of its last as `translate` says under `returned`.
     A request is a dictionary with a path under `image`. The result's nibabel image is left under `synthetic`.
     """
 
@@ -48,10 +50,11 @@ class Steps:
     @torch.no_grad()
     def prepare(self, request: Request) -> Request:
         with _refusals(request):
-            pipeline = self.pipeline(settings=self.settings.changed(**self.translate(**request), output_dir=None))
+            changes = self.translate(**request)
+            returned = changes.pop("returned", 1)
+            pipeline = self.pipeline(settings=self.settings.changed(**changes, output_dir=None))
             job = pipeline.plan()[-1]
-            # A reply holds one image, and the last output is the one that was asked for.
-            job.outputs = dict([job.outputs.popitem()])
+            job.outputs = dict(list(job.outputs.items())[-returned:])
             image, context = pipeline.prepare(job)
         _current.set((pipeline, context))
         return request | {"image": image}
@@ -65,18 +68,34 @@ class Steps:
     def restore(self, request: Request) -> Request:
         pipeline, context = _current.get()
         with _refusals(request):
-            (image,) = pipeline.restore(request["pred"], context)
-            request = request | {"synthetic": image, "result": json.loads(image.header.extensions[0].content)}
+            images = pipeline.restore(request["pred"], context)
+            image = images[0] if len(images) == 1 else _stacked(images)
+            request = request | {"synthetic": image, "result": _record(image)}
             if "image_path" not in request:
                 return request
             # MONAI Label's own writer would drop the header's record, and viewers ask it for uint8.
             return request | {"image": None, "pred": _written(image, request), "result_write_to_file": False}
 
 
+def _record(image: nib.Nifti1Image) -> dict[str, Any]:
+    return json.loads(image.header.extensions[0].content)
+
+
+def _stacked(images: list[nib.Nifti1Image]) -> nib.Nifti1Image:
+    """The images along a fourth axis, with all of their records."""
+    voxels = np.stack([np.asarray(image.dataobj).T for image in images]).T
+    stack, record = nib.Nifti1Image(voxels, images[0].affine, images[0].header), [*map(_record, images)]
+    stack.header["descrip"] = f"{SYNTHETIC} {len(images)} samples".encode()
+    content = json.dumps({"synthetic": True, "samples": record}).encode()
+    stack.header.extensions[:] = [nib.nifti1.Nifti1Extension("comment", content)]
+    return stack
+
+
 def _written(image: nib.Nifti1Image, request: Request) -> WrittenFile:
     """Write the format that the client asks for, or else that of its upload. The server deletes the file later."""
     asked = VOLUME_SUFFIX.search(request.get("result_extension") or request["image_path"])
-    suffix = asked[0].lower() if asked and asked[0].lower() in (".nii", ".nrrd", ".mha") else ".nii.gz"
+    offered = (".nii", ".nrrd", ".mha") if image.ndim == 3 else (".nii",)
+    suffix = asked[0].lower() if asked and asked[0].lower() in offered else ".nii.gz"
     descriptor, name = tempfile.mkstemp(suffix)
     os.close(descriptor)
     write_image(image, Path(name))

@@ -29,10 +29,16 @@ def contrast_settings(
 
 @validated
 def phase_settings(
-    image: Location, sample: Annotated[int, Field(ge=0, lt=10_000)] = 0, **options: Any
+    image: Location,
+    sample: Annotated[int, Field(ge=0, lt=10_000)] = 0,
+    samples: Annotated[int, Field(ge=1, le=16)] = 1,
+    **options: Any,
 ) -> dict[str, Any]:
+    """One `sample` by its number, or the first so many `samples`, which share one pass of the network."""
+    if sample and samples > 1:
+        raise MrsynthError("Give either sample, for one phase by its number, or samples, for the first so many.")
     chosen = _picked(options, "seed", "sequence", "echo_time", "field_strength", "force")
-    return {"magnitude": image, "samples": sample + 1} | chosen
+    return {"magnitude": image, "samples": sample + samples, "returned": samples} | chosen
 
 
 def volumes_of(path: Path, names: str | list[str]) -> dict[str, Path]:
