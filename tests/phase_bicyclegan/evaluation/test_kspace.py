@@ -8,7 +8,7 @@ from helpers import command_line, voxels
 
 import mrsynth
 from mrsynth.evaluation.fidelity import describe, singular_values
-from phase_bicyclegan.scripts.evaluation import varnet
+from phase_bicyclegan.scripts.evaluation import teaching, varnet
 
 
 @pytest.fixture(scope="module")
@@ -50,6 +50,22 @@ def test_with_enough_scans_measured_kspace_teaches_too(scans, tmp_path):
     assert (result["varnet"][-1]["lead"], result["varnet"][-1]["lead_sd"]) == pytest.approx(
         (leads.mean(), leads.std(ddof=1))
     )
+
+
+@pytest.mark.parametrize(
+    ("synthetic", "said"),
+    [([26, 26.2], "ahead of"), ([24, 24.2], "behind"), ([24.5, 26], "level with"), ([26], "One seed")],
+)
+def test_the_verdict_weighs_the_lead_against_its_spread_and_against_zero_filling(synthetic, said):
+    def verdict(zero_filled):
+        scores = [(teaching.UNTRAINED, None, zero_filled)]
+        for seed, psnr in enumerate(synthetic):
+            scores += [(teaching.SYNTHETIC, seed, psnr), (teaching.ZERO, seed, 25)]
+        rows = [{"trained_on": name, "seed": seed, "psnr": psnr, "ssim": 0, "nmse": 0} for name, seed, psnr in scores]
+        return teaching.verdict(teaching.summarise(rows))
+
+    assert said in verdict(20)
+    assert "Train for longer" in verdict(30)
 
 
 def test_the_varnet_learns_and_never_sees_the_missing_lines(scans):

@@ -24,6 +24,7 @@ from ..settings import EvaluationSettings
 from ..tasks import Task
 from .cases import Predictions, compare, read_prediction, tasks_of
 from .report import Report
+from .scores import Comparison
 
 NOTABLY_EMPTY = 0.02
 """The share of the brain that a prediction may leave empty without a warning."""
@@ -80,9 +81,7 @@ class ContrastEvaluation(Pipeline[ScoringJob]):
         subject, examination, target = self.subjects[job.index], self._examined(job.index), job.target
         if blank := {target, *job.sources} - set(examination.scans):
             raise MrsynthError(f"The {min(blank)} is blank. Check how it was converted.")
-        is_ct = target in self.preparation.hounsfield
-        made, sd = self._read(self.predictions, job) if self.predictions else self._synthesize(job)
-        comparison = compare(subject, examination, target, made, is_ct, sd)
+        comparison = self._compare(job)
         sources = " + ".join(job.sources) if self.task.sources or not self.predictions else "?"
         case = {
             "subject": str(subject.name),
@@ -91,7 +90,7 @@ class ContrastEvaluation(Pipeline[ScoringJob]):
             "trained_on": self.record.trained_on(scan.fingerprint for scan in examination.scans.values()),
         }
         rows = {row["region"]: case | row for row in comparison.rows()}
-        rows["brain"]["empty"] = empty = float((comparison.unscaled[comparison.brain] == AIR * is_ct).mean())
+        rows["brain"]["empty"] = empty = float((comparison.unscaled[comparison.brain] == AIR * comparison.is_ct).mean())
         if empty > NOTABLY_EMPTY:
             message = "The %s of %s is empty in %.0f%% of the brain, which counts as error."
             log.warning(message, target, subject.name, 100 * empty)
@@ -104,6 +103,11 @@ class ContrastEvaluation(Pipeline[ScoringJob]):
 
     def conclude(self, results: list[Row], failures: Mapping[str, str]) -> dict[str, Any] | None:
         return self.report.write(results, failures, self.maker, self.split) if results else None
+
+    def _compare(self, job: ScoringJob) -> Comparison:
+        made, sd = self._read(self.predictions, job) if self.predictions else self._synthesize(job)
+        is_ct = job.target in self.preparation.hounsfield
+        return compare(self.subjects[job.index], self._examined(job.index), job.target, made, is_ct, sd)
 
     def _synthesize(self, job: ScoringJob) -> tuple[Volume, Volume | None]:
         preparation, target = self.preparation, job.target

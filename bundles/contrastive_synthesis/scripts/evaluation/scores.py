@@ -130,18 +130,18 @@ class Comparison:
 
     def _row(self, name: str, mask: str, inside: Any, value_range: float, ssim: float) -> Row:
         acquired, synthetic = self.acquired[inside], self.synthetic[inside]
-        error = (synthetic - acquired) * (1 if self.is_ct else 100 / value_range)
+        unit = 1 if self.is_ct else 100 / value_range
         rule = "maximum of the acquired" if name == "volume" else "99.5th percentile of the acquired brain"
         return {
             "region": name,
-            "mae": float(np.abs(error).mean(dtype=float)),
+            "mae": unit * float(np.abs(synthetic - acquired).mean(dtype=float)),
             "psnr": metrics.psnr(acquired, synthetic, value_range),
             "ssim": ssim,
             "bhattacharyya": metrics.bhattacharyya(*self.histograms(inside, value_range)),
-            "bias": float(error.mean(dtype=float)),
+            "bias": unit * float(synthetic.mean(dtype=float) - acquired.mean(dtype=float)),
             "unit": "HU" if self.is_ct else "% of range",
             "mask": mask,
-            "voxels": error.size,
+            "voxels": acquired.size,
             "range": float(value_range),
             "range_rule": "from -1024 to 3071 HU" if self.is_ct else rule,
             "gain": None if self.is_ct else self.gain,

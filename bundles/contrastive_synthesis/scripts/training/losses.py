@@ -34,10 +34,10 @@ def reconstruction(
     return _mean(error * weights, wanted)
 
 
-def edges(made: Tensor, acquired: Tensor, wanted: Tensor, weights: Tensor | float = 1) -> Tensor:
+def edges(made: Tensor, acquired: Tensor, wanted: Tensor) -> Tensor:
     """How far the strength of edges is off, block by block. It asks for sharp edges without asking just where."""
     ours, theirs = (F.avg_pool2d(gradient_magnitude(image, 1e-4), EDGE_BLOCK) for image in (made, acquired))
-    return _mean((ours - theirs).abs() * weights, wanted)
+    return _mean((ours - theirs).abs(), wanted)
 
 
 def calibration(sd: Tensor, error: Tensor, inside: Tensor, wanted: Tensor) -> Tensor:

@@ -19,8 +19,6 @@ from .rehearsal import Rehearsal
 EMBEDDING = 32
 CALIBRATION_WEIGHT = 0.02
 """Small, so that the uncertainty shapes the shared features without costing the image anything."""
-EDGE_SHARES = {"t1ce": 0.4}
-"""Most edges of a T1ce are vessels that no other contrast shows. The full edge loss would invent them."""
 UNCERTAINTY_RATE = 1e-3
 """The uncertainty learns at its own rate, since a model that is fine-tuned gently may have none yet."""
 
@@ -40,8 +38,6 @@ class ContrastiveSynthesis(Method):
         place(self, plan.settings.device)
         is_mr = [name not in plan.settings.hounsfield for name in contrasts]
         self.is_mr = torch.tensor(is_mr, device=plan.settings.device)[:, None, None]
-        edge_shares = [EDGE_SHARES.get(name, 1.0) for name in contrasts]
-        self.edge_shares = torch.tensor(edge_shares, device=plan.settings.device)[:, None, None]
 
     def stages(self) -> list[Stage]:
         assert self.network.uncertainty is not None
@@ -95,7 +91,7 @@ class ContrastiveSynthesis(Method):
             "reconstruction": losses.reconstruction(
                 made, acquired, wanted, self.settings.reconstruction, self.is_mr, weights
             ),
-            "edges": losses.edges(made, acquired, wanted, self.edge_shares),
+            "edges": losses.edges(made, acquired, wanted),
             "calibration": losses.calibration(sd, made.detach() - acquired, acquired > 0, wanted),
         }
         loss = (

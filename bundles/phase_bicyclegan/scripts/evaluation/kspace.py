@@ -20,7 +20,7 @@ from ..inference.dataset import KspaceDataset
 from ..model import PhaseModel
 from ..settings import KspaceEvaluationSettings
 from .measured import MeasuredScan, find_measured
-from .teaching import Lesson, summarise
+from .teaching import Lesson, summarise, verdict
 
 SAMPLES = 8
 """Each scan is compared with at least so many samples, spread over its slices."""
@@ -63,6 +63,7 @@ class KspaceEvaluation:
             lesson=lesson,
             runs=runs,
             summary=summary,
+            verdict=summary and verdict(summary),
             magnitudes=self.magnitudes,
             train_on=self.train_on,
         )

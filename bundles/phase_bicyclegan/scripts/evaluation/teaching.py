@@ -92,3 +92,15 @@ def summarise(rows: Sequence[Row]) -> list[Row]:
                 line[f"{key}_sd"] = float(np.std(values, ddof=1)) if len(values) > 1 else None
         summary.append(line)
     return summary
+
+
+def verdict(summary: Sequence[Row]) -> str:
+    """What the summary says of synthetic phase. A lead that is smaller than its spread over seeds counts as none."""
+    rows = {row["trained_on"]: row for row in summary}
+    lead, spread = rows[SYNTHETIC]["lead"], rows[SYNTHETIC]["lead_sd"]
+    if max(rows[name]["psnr"] for name in (SYNTHETIC, ZERO)) <= rows[UNTRAINED]["psnr"]:
+        return "Neither synthetic nor zero phase beat zero filling, so the two cannot be compared. Train for longer."
+    if spread is None:
+        return "One seed cannot tell synthetic from zero phase. Ask for three or more."
+    standing = "level with" if abs(lead) <= spread else "ahead of" if lead > 0 else "behind"
+    return f"Synthetic phase is {standing} zero phase: {lead:+.2f} dB, with an sd of {spread:.2f} over seeds."

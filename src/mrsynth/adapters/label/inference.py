@@ -22,8 +22,8 @@ from ...io.volumes import SYNTHETIC, write_image
 
 Request = dict[str, Any]
 
-_current: ContextVar[tuple[Synthesis[Any, Any], Any]] = ContextVar("current")
-"""The pipeline and the context of this thread's request. MONAI Label hands an inferer nothing but the image."""
+_current: ContextVar[tuple[Synthesis[Any, Any], Any, bool]] = ContextVar("current")
+"""This thread's pipeline, its context, and whether to stack the reply. MONAI Label hands an inferer only the image."""
 
 
 class WrittenFile(str):
@@ -35,7 +35,7 @@ class WrittenFile(str):
 class Steps:
     """`pipeline` makes a pipeline from settings, and `translate` turns a request into changes of `settings`.
 
-    The reply holds the job's last output, or as many of its last as `translate` says under `returned`.
+    The reply holds the job's last output, or all of them along a fourth axis if `translate` says `stacked`.
     A request is a dictionary with a path under `image`. The result's nibabel image is left under `synthetic`.
     """
 
@@ -51,25 +51,26 @@ class Steps:
     def prepare(self, request: Request) -> Request:
         with _refusals(request):
             changes = self.translate(**request)
-            returned = changes.pop("returned", 1)
+            is_stacked = changes.pop("stacked", False)
             pipeline = self.pipeline(settings=self.settings.changed(**changes, output_dir=None))
             job = pipeline.plan()[-1]
-            job.outputs = dict(list(job.outputs.items())[-returned:])
+            if not is_stacked:
+                job.outputs = dict([job.outputs.popitem()])
             image, context = pipeline.prepare(job)
-        _current.set((pipeline, context))
+        _current.set((pipeline, context, is_stacked))
         return request | {"image": image}
 
     @torch.no_grad()
     def predict(self, inputs: Tensor, network: object = None) -> Tensor:
         """The pipeline has its own `network`. That of MONAI Label may have been loaded from weights that do not fit."""
-        pipeline, context = _current.get()
+        pipeline, context, _ = _current.get()
         return pipeline.predict(inputs[0].cpu(), context)[None]
 
     def restore(self, request: Request) -> Request:
-        pipeline, context = _current.get()
+        pipeline, context, is_stacked = _current.get()
         with _refusals(request):
             images = pipeline.restore(request["pred"], context)
-            image = images[0] if len(images) == 1 else _stacked(images)
+            image = _stacked(images) if is_stacked else images[0]
             request = request | {"synthetic": image, "result": _record(image)}
             if "image_path" not in request:
                 return request
@@ -85,7 +86,7 @@ def _stacked(images: list[nib.Nifti1Image]) -> nib.Nifti1Image:
     """The images along a fourth axis, with all of their records."""
     voxels = np.stack([np.asarray(image.dataobj).T for image in images]).T
     stack, record = nib.Nifti1Image(voxels, images[0].affine, images[0].header), [*map(_record, images)]
-    stack.header["descrip"] = f"{SYNTHETIC} {len(images)} samples".encode()
+    stack.header["descrip"] = f"{SYNTHETIC} samples along the fourth axis".encode()
     content = json.dumps({"synthetic": True, "samples": record}).encode()
     stack.header.extensions[:] = [nib.nifti1.Nifti1Extension("comment", content)]
     return stack

@@ -31,14 +31,14 @@ def contrast_settings(
 def phase_settings(
     image: Location,
     sample: Annotated[int, Field(ge=0, lt=10_000)] = 0,
-    samples: Annotated[int, Field(ge=1, le=16)] = 1,
+    samples: Annotated[int, Field(ge=1, le=16)] | None = None,
     **options: Any,
 ) -> dict[str, Any]:
     """One `sample` by its number, or the first so many `samples`, which share one pass of the network."""
-    if sample and samples > 1:
+    if sample and samples:
         raise MrsynthError("Give either sample, for one phase by its number, or samples, for the first so many.")
     chosen = _picked(options, "seed", "sequence", "echo_time", "field_strength", "force")
-    return {"magnitude": image, "samples": sample + samples, "returned": samples} | chosen
+    return {"magnitude": image, "samples": samples or sample + 1, "stacked": bool(samples)} | chosen
 
 
 def volumes_of(path: Path, names: str | list[str]) -> dict[str, Path]:
