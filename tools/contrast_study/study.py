@@ -26,14 +26,15 @@ Minutes = Annotated[float, typer.Option(help="To train each model.")]
 
 
 RIVALS = {
-    "pix2pix": (1e-3, {"width": 32, "levels": 5}),
-    "MM-Syns": (1e-3, {"width": 16}),
-    "Hi-Net": (1e-3, {"width": 16}),
-    "ResViT": (1e-3, {"width": 16}),
-    "SynDiff": (1e-3, {"width": 24}),
-    "AdaDiff": (1e-3, {"width": 16}),
+    "pix2pix": {"width": 32, "levels": 5},
+    "MM-Syns": {"width": 16},
+    "Hi-Net": {"width": 16},
+    "ResViT": {"width": 16},
+    "SynDiff": {"width": 24},
+    "AdaDiff": {"width": 16},
 }
-"""Each one's learning rate and size. The published ones need days, and narrower ones get further in minutes."""
+"""Each one's size. The published ones need days, and narrower ones get further in minutes."""
+RIVAL_RATE = 1e-3
 PATCHES = {"batch_size": 4, "patch_size": 96}
 SMALL_NETWORK = {"network_def#slices": 3, "network_def#widths": [32, 48, 64, 96]}
 """Ours in a narrower size than the default, as the rivals are."""
@@ -60,7 +61,7 @@ class Study:
     def rival(self, name: str) -> str:
         settings: dict[str, Any] = {"minutes": None, "epochs": 1, "epoch_steps": 300, "learning_rate": 1e-9}
         if name != "cubic":
-            settings = dict(zip(("learning_rate", "network_def#size"), RIVALS[name], strict=True))
+            settings = {"learning_rate": RIVAL_RATE, "network_def#size": RIVALS[name]}
         overlay = Path(rivals.__file__).with_name("rival.json")
         return self._trained(name, overlays=[overlay], **{"network_def#name": name}, **settings)
 

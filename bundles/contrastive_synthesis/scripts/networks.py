@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from mrsynth.nn.arithmetic import root
 from mrsynth.nn.blueprints import recorded
 from mrsynth.nn.unet import HalfResolutionUNet, Widths
 
@@ -20,7 +21,7 @@ def gradient_magnitude(image: Tensor, floor: float = 0.0) -> Tensor:
     padded = F.pad(image, [1, 1, 1, 1])
     down = padded[:, :, 2:, 1:-1] - padded[:, :, :-2, 1:-1]
     right = padded[:, :, 1:-1, 2:] - padded[:, :, 1:-1, :-2]
-    return (down * down + right * right + floor).sqrt()
+    return root(down * down + right * right + floor)
 
 
 class SynthesisNetwork(nn.Module):

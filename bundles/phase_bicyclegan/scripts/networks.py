@@ -10,6 +10,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from mrsynth.io.parameters import ScanParameters
+from mrsynth.nn.arithmetic import root
 from mrsynth.nn.blueprints import recorded
 from mrsynth.nn.unet import HalfResolutionUNet, Widths
 
@@ -66,7 +67,7 @@ class FieldGenerator(Generator):
         self.shim = nn.Linear(latent, (degree + 1) * (degree + 2) // 2 - 1)
 
     def draw(self, magnitude: Tensor, codes: Tensor, conditions: Tensor) -> Tensor:
-        image = 2 * magnitude.sqrt()
+        image = 2 * root(magnitude)
         features, _ = self.unet(image, image.new_zeros(image.shape[0], 0))
         # bfloat16 would round a field of several turns into visible terraces.
         with torch.autocast("cpu", enabled=False), torch.autocast("cuda", enabled=False):

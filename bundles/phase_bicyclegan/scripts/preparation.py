@@ -18,6 +18,7 @@ from mrsynth.imaging.phase_units import measured, to_radians
 from mrsynth.imaging.physics import TISSUE
 from mrsynth.io.volumes import Source, read_volume
 from mrsynth.kspace.input_noise import InputNoise
+from mrsynth.nn.batching import slabs
 
 
 def tissue_weight(magnitude: Tensor) -> Tensor:
@@ -75,11 +76,16 @@ class MagnitudeScan:
 
     def example(self, phase: Tensor, known: Tensor, matrix: int) -> Tensor:
         """Magnitude, phase and the phase's weight, as (slices, 3, matrix, matrix)."""
-        magnitude = self.working_magnitude(matrix)
-        # Phase is resampled as a complex signal: an angle cannot be averaged across a wrap.
-        real, imaginary = (self.working(self.magnitude * part, matrix) for part in (phase.cos(), phase.sin()))
-        weight = tissue_weight(magnitude) * (self.working(known.float(), matrix) > 0.9)
-        return square(torch.stack([magnitude, torch.atan2(imaginary, real), weight], 1), matrix)
+
+        def slab(part: slice) -> Tensor:
+            own, angle = self.magnitude[part], phase[part]
+            magnitude = self.working(own, matrix).clamp(min=0)
+            # Phase is resampled as a complex signal: an angle cannot be averaged across a wrap.
+            real, imaginary = (self.working(own * factor, matrix) for factor in (angle.cos(), angle.sin()))
+            weight = tissue_weight(magnitude) * (self.working(known[part].float(), matrix) > 0.9)
+            return square(torch.stack([magnitude, torch.atan2(imaginary, real), weight], 1), matrix)
+
+        return torch.cat([slab(part) for part in slabs(phase.shape)])
 
     def identity(self, subject: str) -> str:
         """Tells scans apart, by their name in a folder and by the order of their brightest blocks.

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from scipy.ndimage import gaussian_filter1d
 from torch import Tensor
 
@@ -117,7 +118,8 @@ def joined(field: Tensor, magnitude: Tensor, thickness: float) -> Tensor:
     weight = tissue_weight(magnitude) + 1e-6
     shared = torch.minimum(weight[1:], weight[:-1])
     jumps = (field.diff(dim=0) * shared).sum((1, 2)) / shared.sum((1, 2))
-    field = field - torch.cat([jumps.new_zeros(1), jumps.cumsum(0)])[:, None, None]
-    drawn = magnitude.any((1, 2), keepdim=True) + 1e-6
-    sums, counts = (gaussian_filter1d(x.numpy(), SMOOTHING / thickness, axis=0) for x in (field * drawn, drawn))
-    return torch.from_numpy(sums / counts)
+    offsets = torch.cat([jumps.new_zeros(1), jumps.cumsum(0)])
+    gaussian = torch.from_numpy(gaussian_filter1d(torch.eye(len(field)).numpy(), SMOOTHING / thickness, axis=0))
+    # Empty slices were not drawn, so they count for next to nothing.
+    mixing = F.normalize(gaussian * (magnitude.any((1, 2)) + 1e-6), 1).to_sparse()
+    return (mixing @ (field.flatten(1) - offsets[:, None])).view_as(field)

@@ -20,9 +20,8 @@ def is_blank(volume: Volume) -> bool:
 
 
 def is_mask(volume: Volume) -> bool:
-    values = volume.voxels.numpy().ravel(order="K")
-    sample = values[:: 1 + 2 * (values.size // 2**18)]
-    return len(np.unique(sample)) <= 2 and bool(np.isin(values, [values.min(), values.max()]).all())
+    values = volume.voxels.numpy()
+    return len(np.unique(volume.sample(2**18))) <= 2 and bool(np.isin(values, [values.min(), values.max()]).all())
 
 
 def signal_values(volume: Volume, force: bool = False) -> np.ndarray:
@@ -31,7 +30,7 @@ def signal_values(volume: Volume, force: bool = False) -> np.ndarray:
     positive = values[values > 0]
     if not positive.size or (not force and is_blank(volume)):
         raise MrsynthError(f"{volume.grid.name} is blank. Check how it was converted.")
-    if not force and (looks := _impostor(volume, values[:: 1 + 2 * (values.size // 2**20)])):
+    if not force and (looks := _impostor(volume, volume.sample(2**20))):
         raise MrsynthError(f"{volume.grid.name} looks like {looks}. Give the MR magnitude as acquired; {FORCE}")
     return positive
 

@@ -48,10 +48,9 @@ def to_radians(phase: Volume, tissue: Tensor) -> Tensor:
 
 def measured(phase: Volume) -> Tensor:
     """Where there is phase: Philips and masking tools fill the rest with one constant."""
-    values, counts = np.unique(phase.voxels.numpy(), return_counts=True)
-    if counts.max() < 0.02 * counts.sum():
-        return torch.ones_like(phase.voxels, dtype=torch.bool)
-    return phase.voxels != float(values[counts.argmax()])
+    values, counts = np.unique(phase.sample(2**18), return_counts=True)
+    known = phase.voxels != float(values[counts.argmax()])
+    return known if known.count_nonzero() <= 0.98 * known.numel() else known.fill_(True)
 
 
 def wraps(stored: Tensor, tissue: Tensor, least: int = 8) -> bool:

@@ -6,6 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ..nn.arithmetic import root
+
 TURN = 2 * math.pi
 GYROMAGNETIC_RATIO = 42.577
 """This is the proton's, in MHz/T."""
@@ -66,5 +68,5 @@ def noise_angle(snr: Tensor, noise: Tensor) -> Tensor:
     The signal is the magnitude without its Rician bias. It fades out from an SNR of three down to two, below
     which most voxels are air.
     """
-    signal = (snr**2 - 2).relu_().sqrt_().mul_((snr - 2).clamp_(0, 1))
+    signal = root(snr**2 - 2).mul_((snr - 2).clamp_(0, 1))
     return torch.atan2(noise[1], signal.add_(noise[0]))

@@ -7,6 +7,9 @@ from pathlib import Path
 from ..io.volumes import Source
 from ..nn.batching import volume_pool
 
+SAMPLES_PER_JOB = 16
+"""This bounds memory, however many samples are asked for."""
+
 
 @dataclass(kw_only=True)
 class Job[Key]:

@@ -57,6 +57,11 @@ class Volume:
     voxels: Tensor
     grid: Grid
 
+    def sample(self, most: int) -> np.ndarray:
+        """Evenly spaced voxels. Their step is odd, so that they do not keep to a few columns."""
+        values = self.voxels.numpy().ravel(order="K")
+        return values[:: 1 + 2 * (values.size // most)]
+
 
 def read_grid(source: Source, part: str = "magnitude") -> Grid:
     """Read and check the header alone."""

@@ -1,7 +1,6 @@
 """One simulated multi-coil scan."""
 
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -9,6 +8,7 @@ import torch
 from torch import Tensor
 
 from ..common.seeds import random_stream
+from ..nn.batching import made_ahead
 from .coils import Coils
 from .encoding import Encoding
 from .fourier import centred, rss
@@ -29,7 +29,7 @@ class Slice(NamedTuple):
 
 @dataclass(frozen=True)
 class Acquisition:
-    """K-space that is computed slice by slice, so that no more than a slice of it need be in memory.
+    """K-space that is computed slice by slice, so that only a few slices of it need be in memory.
 
     Attributes:
         image: The true complex image (slice, readout, phase encoding), in the input's units and on k-space's matrix.
@@ -75,20 +75,13 @@ class Acquisition:
         return self.coil_noise.draw((len(self.coils), *shape), random_stream(self.seed, "noise scan"))
 
     def slices(self) -> Iterator[Slice]:
-        """A thread makes the next slice while the caller writes this one."""
-        generator = random_stream(self.seed)
+        return made_ahead(self._slice, len(self.image), self.shape[1:])
 
-        def make(index: int) -> Slice:
-            made = acquire(self.image[index], self.coils.maps(index), self.frame, self.coil_noise, generator)
-            made.kspace[..., self.frame.acquired_lines(self.image.shape[2]) :] = 0
-            return made
-
-        with ThreadPoolExecutor(1) as thread:
-            ahead = thread.submit(make, 0)
-            for index in range(1, len(self.image)):
-                made, ahead = ahead, thread.submit(make, index)
-                yield made.result()
-            yield ahead.result()
+    def _slice(self, index: int) -> Slice:
+        generator = random_stream(self.seed, index)
+        made = acquire(self.image[index], self.coils.maps(index), self.frame, self.coil_noise, generator)
+        made.kspace[..., self.frame.acquired_lines(self.image.shape[2]) :] = 0
+        return made
 
 
 def acquire(image: Tensor, maps: Tensor, frame: Frame, noise: CoilNoise, generator: torch.Generator) -> Slice:

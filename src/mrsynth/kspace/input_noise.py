@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..imaging.physics import NOISE_FLOOR, TISSUE, fine_detail
+from ..nn.arithmetic import root
 
 BLOCK = 6
 """Pixels along each side of the squares in which noise is measured."""
@@ -87,7 +88,7 @@ class InputNoise:
         chance = math.sqrt(2) * self.level * self.floor / NEIGHBOURHOOD  # Air's mean power strays this far.
         chance *= (self.level / (self.finest or self.level)) ** SMOOTH_STRAYING
         is_signal = around.sub_(self.floor**2 + 2 * chance).div_(3 * chance).clamp_(0, 1)
-        return power.sub_(self.floor**2 - self.level**2).relu_().sqrt_().mul_(is_signal)
+        return root(power.sub_(self.floor**2 - self.level**2)).mul_(is_signal)
 
     def tissue_mean(self, magnitude: Tensor) -> float:
         """The mean signal of tissue, which an SNR refers to."""

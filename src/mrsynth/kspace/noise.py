@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from ..nn.arithmetic import root
 from .fourier import encode, fft2c, ifft2c
 
 
@@ -41,7 +42,7 @@ class CoilNoise:
             return kspace, ifft2c(kspace)
         noise, direction = self.draw(maps.shape, generator), image.sgn()
         brought = image.abs().clamp_(max=self.own) / self.level
-        surplus = 1 - (1 - brought.square_()).clamp_(min=0).sqrt_()
+        surplus = 1 - root(1 - brought.square_())
         parallel = ((maps.conj() * noise).sum(0) * direction.conj()).real
         coil_images = noise.addcmul_(maps, image - direction * (surplus * parallel))
         return fft2c(coil_images), coil_images

@@ -2,7 +2,8 @@
 
 import ctypes
 import math
-from collections.abc import Iterable, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -12,6 +13,7 @@ from torch import Tensor
 PIXELS_PER_BATCH = {"cpu": 2**17, "cuda": 2**23}
 """On a CPU, batches whose features stay in the cache are the fastest."""
 VOXELS_AT_ONCE = 2**26
+MOST_THREADS = 4
 
 
 def batches(indices: Tensor, pixels: int, device: torch.device | None = None) -> Sequence[Tensor]:
@@ -29,7 +31,17 @@ def slabs(shape: Sequence[int]) -> list[slice]:
 def volume_pool(shapes: Iterable[Sequence[int]]) -> ThreadPoolExecutor:
     """Threads that work on one volume each: the fewer the larger the volumes, so that memory stays bounded."""
     largest = max(map(math.prod, shapes), default=1)
-    return ThreadPoolExecutor(max(1, min(torch.get_num_threads(), 4, VOXELS_AT_ONCE // largest)))
+    return ThreadPoolExecutor(max(1, min(torch.get_num_threads(), MOST_THREADS, VOXELS_AT_ONCE // largest)))
+
+
+def made_ahead[Result](make: Callable[[int], Result], count: int, shape: Sequence[int]) -> Iterator[Result]:
+    """`make` of each index in turn. Threads work on the next few, each of this shape, while the caller uses one."""
+    with volume_pool([shape]) as pool:
+        waiting = deque(pool.submit(make, index) for index in range(min(count, MOST_THREADS)))
+        for index in range(MOST_THREADS, MOST_THREADS + count):
+            yield waiting.popleft().result()
+            if index < count:
+                waiting.append(pool.submit(make, index))
 
 
 def release_memory() -> None:

@@ -132,3 +132,10 @@ def test_an_unusable_covariance_is_refused(values, coils, message, tmp_path):
     np.save(tmp_path / "noise.npy", values)
     with pytest.raises(MrsynthError, match=message):
         simulate_kspace(image(SIGNAL), 1, noise_covariance=tmp_path / "noise.npy", coils=coils)
+
+
+def test_each_slice_has_noise_of_its_own_which_is_the_same_every_time():
+    (made,) = simulate_kspace(image(SIGNAL), 1, coils=2, snr=10)
+    assert torch.equal(made.kspace, made.kspace)
+    in_air = ifft2c(made.kspace)[:, 0, AIR[0].copy()].real
+    assert np.abs(np.corrcoef(in_air) - np.eye(len(in_air))).max() < 0.1

@@ -15,6 +15,7 @@ from mrsynth.imaging.intensity import AIR
 from mrsynth.inference.jobs import Job
 from mrsynth.inference.pipeline import EVERY_JOB, Pipeline
 from mrsynth.io.volumes import Volume, read_volume
+from mrsynth.nn.batching import volume_pool
 from mrsynth.runs.records import TrainingRecord
 
 from ..inference.planning import sd_beside
@@ -89,12 +90,14 @@ class ContrastEvaluation(Pipeline[ScoringJob]):
             "task": f"{sources} to {target}",
             "trained_on": self.record.trained_on(scan.fingerprint for scan in examination.scans.values()),
         }
-        rows = {row["region"]: case | row for row in comparison.rows()}
+        with volume_pool([comparison.synthetic.shape]) as pool:
+            regions, trust = pool.submit(comparison.rows), pool.submit(comparison.trust)
+        rows = {row["region"]: case | row for row in regions.result()}
         rows["brain"]["empty"] = empty = float((comparison.unscaled[comparison.brain] == AIR * comparison.is_ct).mean())
         if empty > NOTABLY_EMPTY:
             message = "The %s of %s is empty in %.0f%% of the brain, which counts as error."
             log.warning(message, target, subject.name, 100 * empty)
-        rows["brain"] |= comparison.trust()
+        rows["brain"] |= trust.result()
         if target == "t1ce":
             rows["brain"] |= comparison.enhancement()
         shown = {name: examination.scans[name].volume for name in job.sources}

@@ -65,7 +65,9 @@ class PhaseEvaluation(Pipeline[ScoringJob]):
         fields = self.synthesis.predict(image, context)
         assert context.like
         magnitude, measured = context.scan.magnitude, context.like[0]
-        encoded, *random = (self.synthesis.phase(sample, fields, context) for sample in outputs)
+        encoded, *random = context.job.make_outputs(
+            lambda sample: self.synthesis.phase(sample, fields, context), magnitude.shape
+        )
         tissue = interior(magnitude)
         if not tissue.any():
             raise MrsynthError(f"{job.name} shows no tissue to score.")

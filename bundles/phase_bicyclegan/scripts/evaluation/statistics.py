@@ -9,7 +9,7 @@ from torch import Tensor
 
 from mrsynth.imaging.geometry import bounding_box
 from mrsynth.imaging.physics import TISSUE, wrap
-from mrsynth.nn.batching import slabs
+from mrsynth.nn.batching import slabs, volume_pool
 
 from ..training.losses import diversity
 
@@ -38,18 +38,21 @@ def compare(measured: Tensor, encoded: Tensor, random: list[Tensor], tissue: Ten
     box = bounding_box(tissue, margin=1)  # Steps reach this far.
     measured, encoded, tissue, *random = (image[box] for image in (measured, encoded, tissue, *random))
     truth, true_steps = describe(measured, tissue)
-    drawn, drawn_steps = [], np.empty((len(random), len(true_steps)), np.float32)
-    for phase, row in zip(random, drawn_steps, strict=True):
+    drawn_steps = np.empty((len(random), len(true_steps)), np.float32)
+
+    def described(phase: Tensor, row: np.ndarray) -> dict[str, float]:
         figures, row[:] = describe(phase, tissue)
-        drawn.append(figures)
-    scores: dict[str, Any] = {}
-    for name, value in truth.items():
-        scores |= {name: np.mean([figures[name] for figures in drawn]), f"{name}_measured": value}
+        return figures
 
     def apart(first: Tensor, second: Tensor) -> float:
         parts = ((first[part, None], second[part, None], tissue[part, None].float()) for part in slabs(tissue.shape))
         return sum(float(diversity(*images) * images[2].sum()) for images in parts) / len(true_steps)
 
+    with volume_pool([tissue.shape]) as pool:
+        drawn = list(pool.map(described, random, drawn_steps))
+    scores: dict[str, Any] = {}
+    for name, value in truth.items():
+        scores |= {name: np.mean([figures[name] for figures in drawn]), f"{name}_measured": value}
     scores["gradient_w1"] = _wasserstein_(drawn_steps.ravel(), true_steps)
     scores["diversity"] = np.mean([apart(*pair) for pair in combinations(random, 2)])
     scores["encoded_error"] = apart(encoded, measured)

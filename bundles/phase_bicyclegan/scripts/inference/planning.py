@@ -9,7 +9,7 @@ from pathlib import Path
 from mrsynth.cohorts.datalists import is_datalist, read_datalist
 from mrsynth.cohorts.inventory import Inventory
 from mrsynth.common.errors import MrsynthError
-from mrsynth.inference.jobs import Job
+from mrsynth.inference.jobs import SAMPLES_PER_JOB, Job
 from mrsynth.io.dicom_headers import holds_dicom
 from mrsynth.io.names import magnitude_names, stem
 from mrsynth.io.volumes import Source
@@ -18,8 +18,6 @@ from ..settings import PhaseSettings
 
 ENCODED = "encoded"
 USUAL_SAMPLES = 4
-SAMPLES_PER_JOB = 16
-"""This bounds memory, however many samples are asked for."""
 
 Sample = int | str
 """The number of a random sample, or `ENCODED`."""

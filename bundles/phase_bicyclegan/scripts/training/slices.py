@@ -16,6 +16,7 @@ from mrsynth.common.errors import MrsynthError
 from mrsynth.common.progress import log
 from mrsynth.imaging.physics import DETAIL_OF_NOISE, NOISE_FLOOR, TISSUE, noise_level, steps, wrap
 from mrsynth.io.parameters import SEQUENCES, SPIN_ECHO, ScanParameters
+from mrsynth.nn.batching import slabs
 from mrsynth.runs.records import TrainingRecord
 from mrsynth.training.cache import Cache, Notes
 from mrsynth.training.stage import Batch
@@ -133,14 +134,15 @@ class Slices:
         magnitude, phase = pair.sources()
         scan = MagnitudeScan.read(magnitude, self.plane, self.force)
         slices = scan.example(*scan.read_phase(phase), self.matrix)
-        usable = [_is_usable(phase, weight > 0.5) for _, phase, weight in slices]
-        return slices[usable].half(), {"fingerprint": scan.fingerprint}
+        usable = torch.cat([_are_usable(*slices[part, 1:].split(1, 1)) for part in slabs(slices[:, 0].shape)])
+        return slices.half()[usable], {"fingerprint": scan.fingerprint}
 
 
-def _is_usable(phase: Tensor, tissue: Tensor) -> bool:
-    if tissue.float().mean() <= 0.02:
-        return False
-    return bool(np.median(wrap(steps(phase[None, None])).abs_().numpy()[0][:, tissue.numpy()]) < MAX_STEP)
+def _are_usable(phase: Tensor, weight: Tensor) -> Tensor:
+    """Whether each slice (slices, 1, matrix, matrix) has some tissue, in which most steps are gentle."""
+    tissue = weight > 0.5
+    area, gentle = tissue.count_nonzero((1, 2, 3)), (wrap(steps(phase)).abs_() < MAX_STEP) & tissue
+    return (area > 0.02 * tissue[0].numel()) & (gentle.count_nonzero((1, 2, 3)) > area)
 
 
 def _noise_of(magnitude: Tensor, phase: Tensor) -> float:

@@ -9,6 +9,7 @@ from pydantic import Field
 
 from ...common.errors import MrsynthError
 from ...common.settings import Location, validated
+from ...inference.jobs import SAMPLES_PER_JOB
 from ...io.names import VOLUME_SUFFIX, stem
 from ...io.opening import open_image
 
@@ -31,7 +32,7 @@ def contrast_settings(
 def phase_settings(
     image: Location,
     sample: Annotated[int, Field(ge=0, lt=10_000)] = 0,
-    samples: Annotated[int, Field(ge=1, le=16)] | None = None,
+    samples: Annotated[int, Field(ge=1, le=SAMPLES_PER_JOB)] | None = None,
     **options: Any,
 ) -> dict[str, Any]:
     """One `sample` by its number, or the first so many `samples`, which share one pass of the network."""

@@ -3,6 +3,7 @@
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ...nn.arithmetic import root
 from ...nn.unet import HalfResolutionUNet
 
 PIXEL = 2.0
@@ -19,6 +20,6 @@ class BrainFinder(nn.Module):
 
     def forward(self, slices: Tensor) -> Tensor:
         """Map (batch, height, width), in any plane and in units of the tissue median, to logits of the classes."""
-        features, _ = self.unet(2 * slices[:, None].clamp(0, 6).sqrt() - 1, slices.new_zeros(len(slices), 0))
+        features, _ = self.unet(2 * root(slices[:, None].clamp(max=6)) - 1, slices.new_zeros(len(slices), 0))
         logits = F.interpolate(self.head(features), scale_factor=2.0, mode="bilinear")
         return logits[:, :, : slices.shape[1], : slices.shape[2]]
