@@ -12,10 +12,10 @@ from torch import Tensor
 from mrsynth.common.errors import MrsynthError
 from mrsynth.common.seeds import derive_seed
 from mrsynth.imaging.fingerprint import fingerprint
-from mrsynth.imaging.geometry import Slicing, resize, same_grid
+from mrsynth.imaging.geometry import Slicing, bounding_box, resize, same_grid
 from mrsynth.imaging.intensity import signal_values
 from mrsynth.imaging.phase_units import measured, to_radians
-from mrsynth.imaging.physics import TISSUE
+from mrsynth.imaging.physics import TISSUE, noise_level
 from mrsynth.io.volumes import Source, read_volume
 from mrsynth.kspace.input_noise import InputNoise
 from mrsynth.nn.batching import slabs
@@ -65,6 +65,12 @@ class MagnitudeScan:
     @cached_property
     def input_noise(self) -> InputNoise:
         return InputNoise.of(self.magnitude)
+
+    def phase_noise(self) -> float:
+        """The level of the phase's noise. Tissue tells it better than air, since fine anatomy roughens phase too."""
+        tissue = self.magnitude > TISSUE
+        box = bounding_box(tissue, margin=1)  # The filter reaches this far.
+        return noise_level(self.magnitude[box], tissue[box])
 
     def read_phase(self, source: Source) -> tuple[Tensor, Tensor]:
         """This scan's measured phase in radians, and where it was measured."""
