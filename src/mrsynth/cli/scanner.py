@@ -10,7 +10,10 @@ SequenceName = Annotated[
 ]
 EchoTime = Annotated[float | None, Option(metavar="MS", help="Of a gradient echo. Default: as the header says.")]
 FieldStrength = Annotated[float | None, Option(metavar="TESLA", help="Default: as the header says, or else 3.")]
-CoilCount = Annotated[str | None, Option(metavar="N[,N]", help="How many coils, or a range to draw from. Default: 8.")]
+CoilCount = Annotated[
+    str | None,
+    Option(metavar="N[,N]", help="How many coils, or a range to draw from. Default: 8, or as many as given data has."),
+]
 Snr = Annotated[
     str | None,
     Option(metavar="X[,X]", help="The result's SNR, or a range; inf adds no noise. Default: the input's own."),

@@ -12,7 +12,7 @@ from torch import Tensor
 from ..common.errors import MrsynthError
 from .coils import fitted
 from .encoding import Encoding
-from .fourier import centred, rss
+from .fourier import centred, ifft2c, rss
 from .opening import open_raw
 from .raw_file import calibration_width, is_kspace
 
@@ -20,6 +20,8 @@ MAX_CALIBRATION, MIN_CALIBRATION = 24, 10
 _NOT_MAPS = "k-space, not maps"
 ESPIRIT_MATRIX = 96
 """Maps are smooth, so ESPIRiT works on no more of k-space's centre than this."""
+LEAST_EXPLAINED = 0.85
+"""Good maps give back all but the noise of the calibration images' norm. Two constant coils give back 0.71 of noise."""
 
 
 class MapsFile:
@@ -53,13 +55,13 @@ class MapsFile:
         maps = self._values(index)
         if self.estimate:
             in_view = self.file.description.shape[1] / maps.shape[2]
-            maps = torch.from_numpy(espirit(maps.numpy(), self.path)).nan_to_num()
+            maps = torch.from_numpy(espirit(maps.numpy(), self.path))
             maps = centred(maps, (maps.shape[1], round(in_view * maps.shape[2])))
         strength = rss(maps)
         if not strength.any():
             middle = self.slices // 2
             if index == middle:
-                raise MrsynthError(f"{self.path} gives maps that are zero in its middle slice.")
+                raise MrsynthError(f"{self.path} gives no maps in its middle slice, which is empty or mostly noise.")
             return self.slice(index + (1 if index < middle else -1))
         if strength.all():
             return maps / strength
@@ -88,7 +90,10 @@ class GivenCoils:
 
 
 def espirit(kspace: np.ndarray, name: Path) -> np.ndarray:
-    """Maps from the fully sampled centre of one slice's (coil, readout, phase encoding), by SigPy."""
+    """Maps from the fully sampled centre of one slice's (coil, readout, phase encoding), by SigPy.
+
+    They are zero where they fail to explain that centre. Of noise, ESPIRiT makes equal and constant coils.
+    """
     try:
         from sigpy.mri.app import EspiritCalib
     except ImportError as error:
@@ -103,4 +108,6 @@ def espirit(kspace: np.ndarray, name: Path) -> np.ndarray:
     centre = centred(torch.from_numpy(kspace), np.minimum(kspace.shape[1:], ESPIRIT_MATRIX).tolist()).numpy()
     with np.errstate(invalid="ignore"):
         maps = EspiritCalib(centre / np.abs(centre).max(), width, crop=0.8, max_iter=30, show_pbar=False).run()
-    return np.ascontiguousarray(maps, np.complex64)
+    maps = np.nan_to_num(np.ascontiguousarray(maps, np.complex64))
+    smooth = ifft2c(centred(centred(torch.from_numpy(centre / np.abs(centre).max()), (width, width)), maps.shape[1:]))
+    return maps * bool((torch.from_numpy(maps).conj() * smooth).sum(0).norm() > LEAST_EXPLAINED * smooth.norm())

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from ..imaging.physics import NOISE_FLOOR, TISSUE, fine_detail
 from ..nn.arithmetic import root
+from ..nn.batching import slabs
 
 BLOCK = 6
 """Pixels along each side of the squares in which noise is measured."""
@@ -91,10 +92,10 @@ class InputNoise:
         return root(power.sub_(self.floor**2 - self.level**2)).mul_(is_signal)
 
     def tissue_mean(self, magnitude: Tensor) -> float:
-        """The mean signal of tissue, which an SNR refers to."""
-        excess = self.floor**2 - self.level**2
-        values = magnitude.numpy()[(magnitude > math.sqrt(TISSUE**2 + excess)).numpy()]
-        return float(((values**2 - excess) ** 0.5 if excess else values).mean())
+        """The mean signal of tissue, which an SNR refers to. In a noisy scan, air alone passes tissue's threshold."""
+        signals = (self.signal(magnitude[part]).numpy() for part in slabs(magnitude.shape))
+        values = np.concatenate([signal[signal > TISSUE] for signal in signals])
+        return float(values.mean()) if values.size else TISSUE
 
 
 def _whiteness_in_tissue(in_air: float) -> float:

@@ -49,6 +49,18 @@ def test_espirit_finds_the_maps_of_simulated_kspace(head, simulated, tmp_path):
     assert made.record["maps"] == "ESPIRiT"
 
 
+def test_a_slice_of_noise_takes_its_neighbours_maps_and_all_noise_is_refused(simulated, tmp_path):
+    kspace = simulated.kspace[4:7]
+    noise = torch.randn(kspace.shape, dtype=torch.cfloat, generator=torch.Generator().manual_seed(0))
+    np.save(tmp_path / "ends.npy", torch.stack([noise[0], kspace[1], noise[2]]).numpy())
+    np.save(tmp_path / "noise.npy", noise.numpy())
+    file = MapsFile(tmp_path / "ends.npy", estimate=True, coils=5)
+    assert torch.equal(file.slice(0), file.slice(1))
+    assert torch.equal(file.slice(2), file.slice(1))
+    with pytest.raises(MrsynthError, match="mostly noise"):
+        MapsFile(tmp_path / "noise.npy", estimate=True, coils=5).slice(0)
+
+
 @pytest.mark.realdata
 def test_espirit_explains_measured_coil_images(real_data, head):
     path = real_data / "formats/kspace/brain_8coil_undersampled.npy"
@@ -64,7 +76,7 @@ def test_espirit_explains_measured_coil_images(real_data, head):
     ("array", "settings", "message"),
     [
         (np.ones((40, 40, 4), np.complex64), {"maps": None}, "Expected complex"),
-        (np.zeros((4, 40, 40), np.complex64), {"maps": None}, "zero"),
+        (np.zeros((4, 40, 40), np.complex64), {"maps": None}, "empty"),
         (np.ones((4, 40, 40), np.complex64), {"maps": None, "coils": 8}, "has 4 coils, not 8"),
         (KSPACE * (np.arange(40) % 2 == 0), {"maps_from": None}, "no fully sampled centre"),
         (KSPACE, {"maps": None}, "k-space, not maps. Did you mean --maps-from"),

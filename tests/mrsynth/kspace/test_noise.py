@@ -134,6 +134,12 @@ def test_an_unusable_covariance_is_refused(values, coils, message, tmp_path):
         simulate_kspace(image(SIGNAL), 1, noise_covariance=tmp_path / "noise.npy", coils=coils)
 
 
+@pytest.mark.parametrize(("noise", "coils"), [(15, 1), (20, 1), (10, 8), (8, 16)])
+def test_noisy_air_does_not_count_as_tissue(noise, coils):
+    values = torch.from_numpy(magnitude(noise, coils) / 130)
+    assert 130 * InputNoise.of(values).tissue_mean(values) == pytest.approx(100, rel=0.04)
+
+
 def test_each_slice_has_noise_of_its_own_which_is_the_same_every_time():
     (made,) = simulate_kspace(image(SIGNAL), 1, coils=2, snr=10)
     assert torch.equal(made.kspace, made.kspace)
