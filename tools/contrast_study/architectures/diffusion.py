@@ -71,24 +71,24 @@ class StepJudge(nn.Module):
 
 
 class AdversarialDiffusion(Architecture):
-    """Diffuses so many `channels`, and shows its denoiser so many clean `guides` beside them."""
+    """Diffuses so many `channels`, with the target last. Its denoiser sees the clean sources and the noisy target."""
 
     multiple, betas = 16, (0.5, 0.9)
 
-    def __init__(self, channels: int, guides: int, width: int, steps: int) -> None:
+    def __init__(self, channels: int, sources: int, width: int, steps: int) -> None:
         super().__init__()
         self.channels, self.width, self.steps = channels, width, steps
-        self.diffusion, self.denoiser = Diffusion(steps), Denoiser(channels + guides, channels, width, steps)
+        self.diffusion, self.denoiser = Diffusion(steps), Denoiser(sources + 1, channels, width, steps)
 
     def judge(self) -> nn.Module:
         return StepJudge(self.channels, self.width, self.steps)
 
-    def step_loss(self, clean: Tensor, guides: list[Tensor], judge: nn.Module) -> Tensor:
+    def step_loss(self, clean: Tensor, sources: Tensor, judge: nn.Module) -> Tensor:
         """The non-saturating game on one step back, with a lazy gradient penalty, and L1 on the clean estimate."""
         time = torch.randint(1, self.steps + 1, [len(clean)], device=clean.device)
         real = self.diffusion.noised(clean, 0 * time, time - 1)
         noisy = self.diffusion.noised(real, time - 1, time)
-        estimate = self.denoiser(torch.cat([noisy, *guides], 1), time)
+        estimate = self.denoiser(torch.cat([noisy[:, -1:], sources], 1), time)
         fake = self.diffusion.stepped_back(noisy, estimate, time)
         with frozen(judge):
             fooling = F.softplus(-judge(fake, noisy, time)).mean()
@@ -119,29 +119,30 @@ class SynDiff(AdversarialDiffusion):
         return unsigned(image)
 
     def loss(self, sources: Tensor, target: Tensor, judge: nn.Module) -> Tensor:
-        return self.step_loss(signed(target), [signed(sources)], judge)
+        return self.step_loss(signed(target), signed(sources), judge)
 
 
 class AdaDiff(AdversarialDiffusion):
     """Güngör (2023), a prior for reconstruction. Here it is one of all contrasts, of which the sources are measured.
 
-    Each step back is made consistent with them, and then a copy of the prior adapts its weights to them.
+    Before each step back the sources are put in their channels, and at the end a copy of the prior adapts to them.
+    Unlike in the paper, they are put in during training too. A prior that never saw them learns to ignore them.
     """
 
     def __init__(self, sources: int, width: int) -> None:
-        super().__init__(sources + 1, 0, width, steps=8)
+        super().__init__(sources + 1, sources, width, steps=8)
 
     def forward(self, sources: Tensor) -> Tensor:
         sources, target = signed(sources), torch.randn_like(sources[:, :1])
         *earlier, last = self.times(sources)
         for time in earlier:
-            image = torch.cat([self.diffusion.noised(sources, 0 * time, time), target], 1)
-            target = self.diffusion.stepped_back(image, self.denoiser(image, time), time)[:, -1:]
-        image = torch.cat([self.diffusion.noised(sources, 0 * last, last), target], 1)
+            estimate = self.denoiser(torch.cat([target, sources], 1), time)
+            target = self.diffusion.stepped_back(target, estimate[:, -1:], time)
+        image = torch.cat([target, sources], 1)
         return unsigned(self._adapted(image, last, sources)(image, last)[:, -1:])
 
     def loss(self, sources: Tensor, target: Tensor, judge: nn.Module) -> Tensor:
-        return self.step_loss(signed(torch.cat([sources, target], 1)), [], judge)
+        return self.step_loss(signed(torch.cat([sources, target], 1)), signed(sources), judge)
 
     @torch.inference_mode(False)
     @torch.enable_grad()
