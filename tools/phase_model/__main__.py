@@ -21,14 +21,14 @@ MEASURED = {
     "bodies": "more_phase/{}/sub-fatwater*",
     "low_field": "more_phase/{}/sub-[pv]*",
 }
-SHARES = {"abdomens": 0.42, "bodies": 0.11, "low_field": 0.13, "heads": 0.27, "knees": 0.07}
+SHARES = {"abdomens": 0.33, "bodies": 0.24, "low_field": 0.12, "heads": 0.24, "knees": 0.07}
 SLICES_PER_SCAN = 3
 
 
 def main(
     data: Annotated[Path, typer.Argument(help="Holds abdomen_phase, more_phase and head_labels.")],
     out: Annotated[Path, typer.Option(help="The folder that becomes the trained bundle.")],
-    epochs: Annotated[int, typer.Option(help="Of 250 steps each.")] = 20,
+    epochs: Annotated[int, typer.Option(help="Of 250 steps each.")] = 40,
     scans: Annotated[int, typer.Option(help="To simulate of each head. A knee gets a third as many.")] = 72,
 ) -> None:
     logging.basicConfig(format="%(message)s")
@@ -36,7 +36,7 @@ def main(
     with TemporaryDirectory() as scratch:
         lay_out(data, Path(scratch), scans)
         settings = {"matrix": 128, "anatomy": "brain, knee and body", "shares": SHARES, "precision": "float32"}
-        mrsynth.train("phase", scratch, out, epochs=epochs, **settings)
+        mrsynth.train("phase", scratch, out, epochs=epochs, steepness_weight=0.4, **settings)
 
 
 def lay_out(data: Path, folder: Path, scans: int) -> None:
