@@ -6,7 +6,7 @@ import torch
 from helpers import provenance, save, save_dicom, voxels, wrap
 from scipy.ndimage import binary_erosion, laplace
 
-from mrsynth import MrsynthError, sample_phase
+from mrsynth import MrsynthError, sample_phase, simulate_kspace
 from mrsynth.io.parameters import sequence_in
 from mrsynth.kspace.fourier import fft2c
 from phase_bicyclegan.scripts.sampling import ramp
@@ -67,11 +67,12 @@ def test_an_echo_off_its_centre_moves_kspace_by_so_many_samples():
 
 def test_a_spin_echo_is_smoother_than_a_gradient_echo_whatever_its_echo_time(whole_head):
     scan = whole_head["t2"].slicer[:, :, 30:36]
-    inside = binary_erosion(voxels(scan) > 0.15 * voxels(scan).max())
 
     def curvature(**settings):
-        phases = [voxels(image) for image in sample_phase(scan, 4, **settings)]
-        return np.mean([np.abs(laplace(wrap(np.diff(phase, axis=0, append=0)), axes=[0]))[inside] for phase in phases])
+        """K-space's true image has the phase without its noise."""
+        images = np.stack([made.image.numpy() for made in simulate_kspace(scan, 4, coils=1, **settings)])
+        inside = binary_erosion(np.abs(images[0]) > 0.15 * np.abs(images[0]).max(), np.ones((1, 5, 5)))
+        return np.abs(laplace(wrap(np.diff(np.angle(images), axis=2, append=0)), axes=[2]))[:, inside].mean()
 
     assert curvature(sequence=SPIN, echo_time=10) == curvature(sequence=SPIN, echo_time=100)
-    assert curvature(sequence=SPIN) < 0.8 * curvature(sequence=GRADIENT, echo_time=15)
+    assert curvature(sequence=SPIN) < 0.5 * curvature(sequence=GRADIENT, echo_time=15)
