@@ -10,7 +10,7 @@ from torch import Tensor
 
 from mrsynth.common.errors import MrsynthError
 from mrsynth.imaging.geometry import resize
-from mrsynth.imaging.physics import TURN, mean_angle, noise_angle, wrap
+from mrsynth.imaging.physics import NOISE_FLOOR, TURN, mean_angle, noise_angle, wrap
 from mrsynth.io.parameters import ScanParameters
 from mrsynth.io.sidecars import read_parameters
 from mrsynth.io.volumes import Source
@@ -18,7 +18,7 @@ from mrsynth.nn.batching import slabs
 
 from .conditions import condition
 from .networks import Generator
-from .preparation import tissue_weight
+from .preparation import MagnitudeScan, tissue_weight
 from .sequences import Choice, Chooser
 from .settings import Learnt, PhaseSettings
 
@@ -33,7 +33,7 @@ class Sampler:
     """
 
     def __init__(self, settings: PhaseSettings, learnt: Learnt, network: Generator, is_field: bool, model: str) -> None:
-        self.spread, self.echo_shift = settings.spread, settings.echo_shift
+        self.spread, self.noise_from, self.echo_shift = settings.spread, settings.noise_from, settings.echo_shift
         self.latent, self.is_field, self.echo_time, self.scale = network.latent, is_field, settings.echo_time, 1.0
         given = ScanParameters(settings.sequence, settings.echo_time, settings.field_strength)
         self.chooser = Chooser(given, learnt) if network.is_conditioned else None
@@ -65,6 +65,9 @@ class Sampler:
     def usual_condition(self) -> Tensor:
         """The condition of a scan that states nothing. A model of both sequences gives the gradient echo's."""
         return condition(self.choices(ScanParameters())[-1].parameters)
+
+    def noise_of(self, scan: MagnitudeScan) -> float:
+        return scan.phase_noise() if self.noise_from == "tissue" else max(scan.input_noise.finest, NOISE_FLOOR)
 
     def observed(
         self,

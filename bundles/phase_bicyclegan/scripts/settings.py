@@ -30,7 +30,7 @@ class Learnt(Settings):
 
 @dataclass(frozen=True, kw_only=True)
 class PhaseSettings(InferenceSettings):
-    """Which phases are drawn, and how widely.
+    """`noise_from` says where the level of phase noise is measured.
 
     `spread` is z's standard deviation. Below the training's 1, it avoids the tails, whose fields are steeper than
     measured ones. `echo_shift` is how far, in samples of k-space, an echo typically lies off the centre on each axis.
@@ -42,6 +42,7 @@ class PhaseSettings(InferenceSettings):
     seed: Seed
     spread: Annotated[float, Field(ge=0, le=4)]
     echo_shift: Annotated[float, Field(ge=0, le=32)]
+    noise_from: Literal["air and tissue", "tissue"]
     sequence: SequenceName | None
     echo_time: Annotated[float, within(0.1, 500, "ms")] | None
     field_strength: Annotated[float, within(0.001, 25, "T")] | None

@@ -156,15 +156,15 @@ class KspaceDataset(Dataset[Any]):
         }
 
     def _prepare(self, number: int, name: Path, source: Source, is_folder: bool) -> Tensor:
-        scan = MagnitudeScan.read(source, self.plane, self.force)
+        scan, sampler = MagnitudeScan.read(source, self.plane, self.force), self.phase.sampler
         encoding = Encoding.of(scan.slicing, self.receiver.phase_encode)
         self.scans[number] = _ScanFacts(
             "_".join(name.parts) + ".h5",
             scan.identity(name.as_posix() * is_folder),
             encoding,
             scan.working_size(self.phase.matrix),
-            self.phase.sampler.stated(source),
-            0.0 if self.receiver.counts_input_noise else scan.phase_noise(),
+            sampler.stated(source),
+            0.0 if self.receiver.counts_input_noise else sampler.noise_of(scan),
             self.receiver.budget(scan.magnitude, encoding, scan.input_noise, scan.slicing.grid.name),
             float(scan.magnitude.max()),
             ((scan.magnitude > TISSUE).float().mean((1, 2)) > 0.02).nonzero()[:, 0].tolist(),

@@ -89,7 +89,7 @@ class PhasePipeline(Synthesis[PhaseJob, Context]):
             elif like:
                 draws[sample] = Draw(*self._encoded(scan, *like, options), stream)
         working = scan.working_magnitude(self.model.learnt.matrix)
-        return working, Context(job, scan, identity, working, scan.phase_noise(), like, draws)
+        return working, Context(job, scan, identity, working, sampler.noise_of(scan), like, draws)
 
     def predict(self, image: Tensor, context: Context) -> Tensor:
         codes = torch.stack([draw.code for draw in context.draws.values()])
