@@ -12,7 +12,7 @@ BUNDLE = Bundle(
     root=Path(__file__).parents[1],
     package=__name__.removesuffix(".bundle"),
     parts={"SynthesisNetwork": SynthesisNetwork},
-    earlier_values={"blend": False},
+    earlier_values={range(4): {"blend": False}},
 )
 
 

@@ -17,7 +17,10 @@ BUNDLE = Bundle(
     root=Path(__file__).parents[1],
     package=__name__.removesuffix(".bundle"),
     parts={part.__name__: part for part in (*GENERATORS, *OTHER_PARTS)},
-    earlier_values={"echo_shift": 0, "noise_from": "tissue", "input_noise": "ignored", "noise_covariance": "white"},
+    earlier_values={
+        range(4): {"echo_shift": 0, "noise_from": "tissue", "input_noise": "ignored", "noise_covariance": "white"},
+        range(4, 5): {"noise_from": "air and tissue"},
+    },
 )
 
 

@@ -14,8 +14,8 @@ from .folder import config_path
 class Bundle:
     """`root` is the folder whose code is running, and `package` the name under which its `scripts` were imported.
 
-    `parts` are the classes that a run's configs may name, by their name alone. `earlier_values` keeps a run of formats
-    1 to 3 as it was, where the default of a setting that it lacks would change what it makes.
+    `parts` are the classes that a run's configs may name, by their name alone. `earlier_values` keeps an earlier run
+    as it was, where the default of a setting that it lacks would change what it makes. Its keys are the formats.
     """
 
     kind: str
@@ -23,7 +23,7 @@ class Bundle:
     root: Path
     package: str
     parts: dict[str, type]
-    earlier_values: Mapping[str, Any]
+    earlier_values: Mapping[range, Mapping[str, Any]]
 
     def is_shipped(self, model: str | Path) -> bool:
         """Whether the word stands for the model that comes with mrsynth. A run of that name comes first."""

@@ -19,7 +19,8 @@ def migrated_config(
     if version == FORMAT_VERSION:
         return config
     kept = {key: value for key, value in config.items() if defaults.get(key) is not None or not _is_call(value)}
-    as_before = {key: value for key, value in bundle.earlier_values.items() if key in defaults and version < 4}
+    earlier = next((values for formats, values in bundle.earlier_values.items() if version in formats), {})
+    as_before = {key: value for key, value in earlier.items() if key in defaults}
     return {**defaults, **as_before, **kept}
 
 
