@@ -20,7 +20,7 @@ def is_blank(volume: Volume) -> bool:
 
 
 def is_mask(volume: Volume) -> bool:
-    values = volume.voxels.numpy()
+    values = volume.voxels.numpy().ravel(order="K")
     return len(np.unique(volume.sample(2**18))) <= 2 and bool(np.isin(values, [values.min(), values.max()]).all())
 
 

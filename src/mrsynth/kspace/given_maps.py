@@ -106,8 +106,9 @@ def espirit(kspace: np.ndarray, name: Path) -> np.ndarray:
     if width < MIN_CALIBRATION:
         raise MrsynthError(f"{name} has no fully sampled centre of {MIN_CALIBRATION} lines. Give centred k-space.")
     centre = centred(torch.from_numpy(kspace), np.minimum(kspace.shape[1:], ESPIRIT_MATRIX).tolist()).numpy()
+    centre = centre / np.abs(centre).max()
     with np.errstate(invalid="ignore"):
-        maps = EspiritCalib(centre / np.abs(centre).max(), width, crop=0.8, max_iter=30, show_pbar=False).run()
+        maps = EspiritCalib(centre, width, crop=0.8, max_iter=30, show_pbar=False).run()
     maps = np.nan_to_num(np.ascontiguousarray(maps, np.complex64))
-    smooth = ifft2c(centred(centred(torch.from_numpy(centre / np.abs(centre).max()), (width, width)), maps.shape[1:]))
+    smooth = ifft2c(centred(centred(torch.from_numpy(centre), (width, width)), maps.shape[1:]))
     return maps * bool((torch.from_numpy(maps).conj() * smooth).sum(0).norm() > LEAST_EXPLAINED * smooth.norm())
